@@ -1,0 +1,45 @@
+"""A next-item recommender: a sequence network beside a logic of Beta distributions."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from srplr.errors import SrplrError
+
+if TYPE_CHECKING:
+    from srplr.data.inspection import inspect
+    from srplr.experiments.compare import compare
+    from srplr.experiments.evaluate import evaluate
+    from srplr.logic import Category, Item
+    from srplr.ranking.messages import Recommendations, Request
+    from srplr.recommender import Recommender
+
+__version__ = "0.1.0"
+__all__ = [
+    "Category",
+    "Item",
+    "Recommendations",
+    "Recommender",
+    "Request",
+    "SrplrError",
+    "compare",
+    "evaluate",
+    "inspect",
+]
+
+# Imported on first use, so that `srplr --help` does not wait for PyTorch.
+_HOMES = {
+    "Category": "logic",
+    "Item": "logic",
+    "Recommendations": "ranking.messages",
+    "Recommender": "recommender",
+    "Request": "ranking.messages",
+    "compare": "experiments.compare",
+    "evaluate": "experiments.evaluate",
+    "inspect": "data.inspection",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'srplr' has no attribute '{name}'")
+    return getattr(import_module(f"srplr.{_HOMES[name]}"), name)

@@ -1,0 +1,3 @@
+from srplr.cli import main
+
+main()

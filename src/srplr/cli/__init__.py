@@ -1,0 +1,72 @@
+"""The `srplr` command. Commands import the library when they run, so that --help is quick."""
+
+import os
+import sys
+from typing import NoReturn
+
+import typer
+
+from srplr.cli import asking, deploying, fitting, research
+from srplr.errors import SrplrError
+from srplr.tabular import printable
+
+EXTRAS = {
+    "fastapi": "serve",
+    "uvicorn": "serve",
+    "prometheus_client": "serve",
+    "matplotlib": "report",
+    "onnx": "onnx",
+    "onnxscript": "onnx",
+}
+
+app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+for command in (
+    fitting.demo,
+    fitting.inspect,
+    fitting.fit,
+    asking.recommend,
+    asking.similar,
+    asking.taste,
+    asking.info,
+    fitting.update,
+    fitting.forget,
+    deploying.serve,
+    deploying.export,
+    research.evaluate,
+    research.compare,
+    research.reproduce,
+):
+    app.command()(command)
+
+
+@app.callback(invoke_without_command=True)
+def _root(context: typer.Context, version: bool = typer.Option(False, "--version")) -> None:
+    """Next-item recommendations from a log of who touched what and when. Try `srplr demo`."""
+    from srplr import __version__
+
+    if version or context.invoked_subcommand is None:
+        print(f"srplr {__version__}" if version else context.get_help())
+        raise typer.Exit
+
+
+def main(arguments: list[str] | None = None) -> NoReturn:
+    """Run a command. A user's mistake becomes one line and a non-zero exit."""
+    try:
+        sys.exit(app(arguments, prog_name="srplr", standalone_mode=False))
+    except typer.TyperException as error:
+        _fail(getattr(error, "format_message", error.__str__)(), status=2)
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except (SrplrError, OSError) as error:
+        _fail(str(error))
+    except ModuleNotFoundError as error:
+        if error.name not in EXTRAS:
+            raise
+        extra = EXTRAS[error.name]
+        _fail(f"This needs the extra '{extra}'. In srplr's folder, run: pip install '.[{extra}]'")
+
+
+def _fail(message: str, status: int = 1) -> NoReturn:
+    print(f"error: {printable(message)}", file=sys.stderr)
+    sys.exit(status)

@@ -1,0 +1,102 @@
+"""Results as text for a person."""
+
+import json
+from typing import TYPE_CHECKING, Any
+
+from srplr.tabular import Table, interval, printable
+
+if TYPE_CHECKING:
+    from srplr.ranking.messages import Recommendations
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2, allow_nan=False))
+
+
+def list_text(answer: "Recommendations") -> str:
+    columns = {
+        "rank": [str(entry.rank) for entry in answer],
+        "item": answer.ids,
+        "score": [f"{entry.score:.3f}" for entry in answer],
+        "title": [entry.title or "" for entry in answer],
+        "categories": [", ".join(entry.categories or ()) for entry in answer],
+    }
+    columns = {name: cells for name, cells in columns.items() if any(cells)}
+    lines = ["No item is left to recommend."]
+    if answer.items:
+        header, *rows = str(
+            Table("", list(columns), list(map(list, zip(*columns.values(), strict=True))))
+        ).split("\n")
+        lines = [header]
+        for entry, row in zip(answer, rows, strict=True):
+            lines += [row, *(f"        {printable(reason.text)}" for reason in entry.reasons or ())]
+    if answer.confidence is not None and answer.items:
+        lines.append(f"Chance that the next item is in this list: {answer.confidence:.0%}")
+    if answer.fallback:
+        lines.append(f"This list is a fallback by {answer.fallback}.")
+    return "\n".join(lines + ignored_lines(answer.ignored))
+
+
+def ignored_lines(names: list[str]) -> list[str]:
+    more = f" and {len(names) - 20:,} more" if len(names) > 20 else ""
+    return (
+        [printable(f"Ignored, as unknown or ambiguous: {', '.join(names[:20])}{more}")]
+        if names
+        else []
+    )
+
+
+def check_text(check: dict[str, Any] | None) -> str:
+    if check is None:
+        return "There were too few events to hold out for a comparison with popularity."
+    _, low, high = check["difference"]
+    verdict = (
+        "better than" if low > 0 else "worse than" if high < 0 else "not clearly different from"
+    )
+    return (
+        f"On {check['cases']:,} held-out cases it was {verdict} popularity: NDCG@10 "
+        f"{check['ndcg@10']:.4f} against {check['popular']:.4f}, "
+        f"a difference of {interval(*check['difference'], signed=True)}."
+    )
+
+
+def evaluation_text(result: dict[str, Any]) -> str:
+    from srplr.experiments.protocol import in_words
+
+    tables = []
+    for view in ("seen_masked", "seen_kept"):
+        sides = result[view], result["popular"][view]
+        rows = [
+            [name, *(interval(side[name], *side["intervals"][name]) for side in sides)]
+            for name in sides[0]["intervals"]
+        ]
+        rows.append(["coverage", *(f"{side['coverage']:.4f}" for side in sides)])
+        served = " (as served)" if view == result["protocol"]["served"] else ""
+        header = ["Metric", f"{result['model']} [95%]", "popular [95%]"]
+        tables.append(Table(f"Seen items {view.removeprefix('seen_')}{served}", header, rows))
+    return "\n\n".join([in_words(result["protocol"]), *map(str, tables)])
+
+
+def inspection_text(facts: dict[str, Any]) -> str:
+    from srplr.data.inspection import short_form
+
+    lengths, signal = facts["history_lengths"], facts["order_signal"]
+    evidence = (
+        f" (known transitions are {signal['lift']:.2f} times as common as when shuffled)"
+        if signal["lift"]
+        else ""
+    )
+    lines = [
+        *short_form(facts).split("\n"),
+        "History lengths: " + ", ".join(f"{name} {value:,}" for name, value in lengths.items()),
+        f"Repeats: {facts['repeat_share']:.1%} of events, so seen items "
+        + ("may be recommended again" if facts["repeats"] else "will not be recommended"),
+        f"Tied times: {facts['tied_share']:.1%} of events"
+        + (
+            "; the file's order holds among them"
+            * (facts["tied_share"] > 0 and not facts["baskets"])
+        ),
+        f"Order: {signal['verdict']}{evidence}",
+        f"Titles: {facts['titled_items']:,} of {facts['items']:,} items",
+    ]
+    return "\n".join(map(printable, lines))

@@ -1,0 +1,1 @@
+"""Files and frames to sequences of item codes; splits; batches."""

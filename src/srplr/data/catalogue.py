@@ -1,0 +1,73 @@
+"""Finding items by id, title or category."""
+
+from collections import defaultdict
+from functools import cached_property
+from itertools import islice
+
+import numpy as np
+
+from srplr.data.log import Log
+from srplr.data.sequences import Array
+from srplr.data.vocabulary import Id
+
+
+class Catalogue:
+    def __init__(self, log: Log) -> None:
+        self._log, self.ids = log, log.items.ids
+
+    def title(self, code: int) -> str | None:
+        return self._log.details.titles.get(self.ids[code])
+
+    def label(self, code: int) -> str:
+        return self.title(code) or self.ids[code]
+
+    def categories(self, code: int) -> list[str]:
+        return self._log.details.categories.get(self.ids[code], [])
+
+    def matches(self, name: Id) -> list[int]:
+        """The item with this id or, failing that, those with this title in any letter case."""
+        code = self._log.items.code(name)
+        return self._by_title.get(str(name).strip().casefold(), []) if code is None else [code]
+
+    def members(self, category: str) -> Array | None:
+        return self._by_category.get(category.strip().casefold())
+
+    def search(self, text: str, limit: int) -> list[int]:
+        """Items whose title or id has every word of the text: exact matches, then by popularity."""
+        words, exact = text.casefold().split(), self.matches(text)
+        found = (c for c, label in self._searchable if all(word in label for word in words))
+        return list(dict.fromkeys([*exact, *islice(found, limit)]))[:limit]
+
+    def suggestion(self, name: str, categories: bool = False) -> str:
+        """A sentence with the nearest names, or nothing."""
+        from rapidfuzz import process, utils
+
+        if categories:
+            names = sorted({c for listed in self._log.details.categories.values() for c in listed})
+        else:
+            names = [self.label(code) for code, _ in self._searchable[:50_000]]
+        near = process.extract(
+            name[:100], names, processor=utils.default_process, limit=3, score_cutoff=65
+        )
+        return f" Did you mean {' or '.join(repr(match[0]) for match in near)}?" if near else ""
+
+    @cached_property
+    def _searchable(self) -> list[tuple[int, str]]:
+        order = np.argsort(-self._log.sequences.popularity, kind="stable").tolist()
+        return [(code, f"{self.title(code) or ''} {self.ids[code]}".casefold()) for code in order]
+
+    @cached_property
+    def _by_title(self) -> dict[str, list[int]]:
+        index = defaultdict(list)
+        for code in range(len(self.ids)):
+            if title := self.title(code):
+                index[title.casefold()].append(code)
+        return index
+
+    @cached_property
+    def _by_category(self) -> dict[str, Array]:
+        index = defaultdict(list)
+        for code in range(len(self.ids)):
+            for category in self.categories(code):
+                index[category.casefold()].append(code)
+        return {category: np.array(codes) for category, codes in index.items()}

@@ -1,0 +1,74 @@
+"""Held-out events, and the cases that score a model on them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from srplr.data.sequences import Array, Histories, Sequences, offsets_of, run_starts, spans
+
+UNKNOWN_TARGET = -1  # stands for a target that is not in the model's catalogue
+
+
+@dataclass(frozen=True, eq=False)
+class Cases:
+    """Histories, each with the distinct liked items of the step that followed it."""
+
+    histories: Histories
+    targets: Array  # flat item codes
+    offsets: Array  # case c owns targets[offsets[c]:offsets[c + 1]]
+
+    def __len__(self) -> int:
+        return len(self.histories)
+
+    def __getitem__(self, rows: Array | slice) -> "Cases":
+        starts, ends = self.offsets[:-1][rows], self.offsets[1:][rows]
+        targets = self.targets[spans(starts, ends)[1]]
+        return Cases(self.histories[rows], targets, offsets_of(ends - starts))
+
+    @property
+    def sizes(self) -> Array:
+        return np.diff(self.offsets)
+
+    def sample(self, most: int, seed: int) -> "Cases":
+        if len(self) <= most:
+            return self
+        return self[np.sort(np.random.default_rng(seed).choice(len(self), most, replace=False))]
+
+    def is_target(self, items: Array) -> Array:
+        """Whether each of the items [cases, k] is a target of its case."""
+        rows = np.arange(len(self), dtype=np.int64) << 32
+        wanted = np.sort(np.repeat(rows, self.sizes) + self.targets)
+        keys = rows[:, None] + items
+        return (wanted[np.searchsorted(wanted, keys).clip(max=len(wanted) - 1)] == keys) & (
+            items >= 0
+        )
+
+
+def cases_of(sequences: Sequences, held: Array) -> Cases:
+    """One case for each step with a liked event among the `held` ones."""
+    events = np.flatnonzero(held & sequences.liked)
+    keys = sequences.steps[events].astype(np.int64) * sequences.n_items + sequences.items[events]
+    events = events[np.unique(keys, return_index=True)[1]]
+    first = np.flatnonzero(run_starts(sequences.steps[events]))
+    histories = sequences.before(events[first])
+    return Cases(histories, sequences.items[events], np.append(first, len(events)))
+
+
+def liked_steps(sequences: Sequences) -> tuple[Array, Array]:
+    """The first event of each step that has a liked event, and each user's number of them."""
+    steps = sequences.steps[sequences.liked]
+    starts = sequences.step_offsets[steps[run_starts(steps)]]
+    return starts, np.bincount(sequences.owners[starts], minlength=sequences.n_users)
+
+
+def newest_steps(sequences: Sequences, counts: Array) -> Array:
+    """Mark the events from each user's counts[u] newest liked steps onwards."""
+    starts, totals = liked_steps(sequences)
+    cuts = sequences.offsets[1:].copy()
+    cuts[counts > 0] = starts[(np.cumsum(totals) - counts)[counts > 0]]
+    return np.arange(len(sequences.items)) >= cuts[sequences.owners]
+
+
+def leave_one_out(sequences: Sequences) -> Array:
+    """Mark each user's last step, where two steps remain to train on."""
+    return newest_steps(sequences, (liked_steps(sequences)[1] >= 3).astype(np.int64))

@@ -1,0 +1,49 @@
+"""What an encoder must do, and the table of known encoders."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from torch import Tensor, nn
+
+from srplr.data.packing import Packed
+from srplr.errors import SettingsError
+from srplr.settings import Settings
+
+
+class Encoder(nn.Module):
+    def __init__(self, settings: Settings, n_users: int) -> None:
+        super().__init__()
+
+    def forward(self, x: Tensor, packed: Packed) -> Tensor:
+        """[R, W, d] to [R, W, d]. Cell i may read cell j only where packed.mask[r, i, j]."""
+        raise NotImplementedError
+
+    def initialise_items(self, table: Tensor) -> None:
+        nn.init.normal_(table, std=0.02)
+
+    def penalty(self, table: Tensor) -> Tensor | float:
+        """A term to add to the loss."""
+        return 0.0
+
+
+E = TypeVar("E", bound=type[Encoder])
+_ENCODERS: dict[str, type[Encoder]] = {}
+
+
+def register_encoder(name: str) -> Callable[[E], E]:
+    """Make the decorated class available as the setting `encoder=name`."""
+
+    def register(encoder: E) -> E:
+        _ENCODERS[name] = encoder
+        return encoder
+
+    return register
+
+
+def build_encoder(settings: Settings, n_users: int) -> Encoder:
+    if settings.encoder not in _ENCODERS:
+        raise SettingsError(
+            f"Unknown encoder '{settings.encoder}'. Known: {', '.join(_ENCODERS)}. "
+            "Import the module that registers your own before fitting or loading."
+        )
+    return _ENCODERS[settings.encoder](settings, n_users)

@@ -1,0 +1,36 @@
+"""Layers that several networks share."""
+
+import torch
+from torch import Tensor, nn
+
+ANONYMOUS_RATE = 0.1
+
+
+class Dropout(nn.Module):
+    """Dropout that draws four 16-bit numbers at a time: on a CPU, the draws are the main cost."""
+
+    def __init__(self, rate: float) -> None:
+        super().__init__()
+        self.rate = rate
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not self.training or not self.rate:
+            return x
+        if x.device.type != "cpu":
+            return nn.functional.dropout(x, self.rate)
+        bits = torch.empty(-(-x.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
+        draws = bits.view(torch.int16)[: x.numel()].view(x.shape).to(x.dtype)
+        return x * draws.ge_(self.rate * 2**16 - 2**15).mul_(1 / (1 - self.rate))
+
+
+class UserTable(nn.Module):
+    """A vector per user. Row 0 is anyone else, and is trained by standing in for real users."""
+
+    def __init__(self, n_users: int, dim: int, std: float) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.randn(n_users + 1, dim) * std)
+
+    def forward(self, users: Tensor) -> Tensor:
+        if self.training:
+            users = users * (torch.rand(users.shape, device=users.device) >= ANONYMOUS_RATE)
+        return nn.functional.embedding(users, self.weight)

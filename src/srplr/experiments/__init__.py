@@ -1,0 +1,1 @@
+"""Evaluation, comparison and reproduction, with their records and reports."""

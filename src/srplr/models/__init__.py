@@ -1,0 +1,1 @@
+"""Whatever scores items, with its losses."""

@@ -1,0 +1,84 @@
+"""Eq. 11, the softmax cross-entropy, over the whole catalogue or a sample of it."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+CPU_TILE_CELLS, GPU_TILE_CELLS = 1_600_000, 250_000_000
+LN2 = math.log(2)
+
+
+class _TiledSoftmax(torch.autograd.Function):
+    """The loss and its gradients in one pass over a reused tile of logits.
+
+    The tile is [items, rows] and in base 2, because both are faster on a CPU.
+    With `own`, the last item's logits are replaced by it, and item `skip[t]` is left out for t.
+    """
+
+    @staticmethod
+    def forward(
+        ctx: Any,
+        queries: Tensor,
+        vectors: Tensor,
+        targets: Tensor,
+        own: Tensor | None,
+        skip: Tensor | None,
+    ) -> Tensor:
+        cells = CPU_TILE_CELLS if queries.is_cpu else GPU_TILE_CELLS
+        tiles = -(-len(queries) // max(cells // len(vectors), 128))
+        size = -(-len(queries) // tiles)
+        buffer = queries.new_empty(size * len(vectors))
+        query_grad, vector_grad = torch.empty_like(queries), torch.zeros_like(vectors)
+        losses = queries.new_empty(len(queries))
+        for start in range(0, len(queries), size):
+            rows = slice(start, start + size)
+            part, wanted = queries[rows], targets[None, rows]
+            tile = buffer[: len(part) * len(vectors)].view(len(vectors), -1)
+            torch.mm(vectors, (part / LN2).T, out=tile)
+            if own is not None and skip is not None:
+                tile.scatter_(0, skip[None, rows], -torch.inf)
+                tile[-1] = own[rows] / LN2
+            target_logits = tile.sub_(tile.amax(0)).gather(0, wanted)[0]
+            totals = tile.exp2_().sum(0)
+            losses[rows] = totals.log() - LN2 * target_logits
+            tile.scatter_add_(0, wanted, -totals[None])  # the logits' gradient, times `totals`
+            torch.div(tile.T @ vectors, totals[:, None], out=query_grad[rows])
+            vector_grad.addmm_(tile, part / totals[:, None])
+        ctx.save_for_backward(query_grad, vector_grad, None if own is None else (-losses).expm1())
+        return losses.mean()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        query_grad, vector_grad, own_grad = ctx.saved_tensors
+        scale = grad / len(query_grad)
+        own_grad = None if own_grad is None else own_grad * scale
+        return query_grad * scale, vector_grad * scale, None, own_grad, None
+
+
+def full_softmax_loss(queries: Tensor, vectors: Tensor, targets: Tensor) -> Tensor:
+    """Mean cross-entropy of queries [T, D] against all item vectors [N, D]."""
+    return _TiledSoftmax.apply(queries, vectors, targets, None, None)
+
+
+def sampled_softmax_loss(
+    queries: Tensor, own: Tensor, others: Tensor, targets: Tensor, negatives: Tensor
+) -> Tensor:
+    """Each target's vector `own` [T, D] against the vectors `others` of sorted `negatives` [n].
+
+    A negative that is the row's own target does not count against it.
+    """
+    last = torch.full_like(targets, len(negatives))
+    places = torch.searchsorted(negatives, targets).clamp(max=len(negatives) - 1)
+    skip = torch.where(negatives[places] == targets, places, last)
+    vectors = nn.functional.pad(others, (0, 0, 0, 1))
+    return _TiledSoftmax.apply(queries, vectors, last, (queries * own).sum(-1), skip)
+
+
+def contrastive_loss(first: Tensor, second: Tensor) -> Tensor:
+    """DuoRec's loss: each of two views [B, d] picks its counterpart among all other rows."""
+    views = torch.cat([first, second])
+    logits = (views @ views.T).fill_diagonal_(-torch.inf)
+    counterparts = torch.arange(len(views), device=views.device).roll(len(first))
+    return nn.functional.cross_entropy(logits, counterparts)

@@ -1,0 +1,115 @@
+"""The ranker's inputs beside the rules: about the item, its repeats, and the network's view."""
+
+import numpy as np
+import torch
+from numba import njit
+from torch import Tensor
+
+from srplr.data.sequences import Array, Histories, Sequences
+from srplr.models.srplr import SRPLR
+
+REPEAT_REACH = 2000  # events
+NEIGHBOURS = 10  # newest events that a candidate is compared with
+TREND_HALF_LIVES = (0.1, 0.02)  # as shares of all events
+N_ITEM, N_REPEAT, N_NETWORK = 6, 4, 9
+
+
+def item_signals(sequences: Sequences, timed: bool) -> Tensor:
+    """[items, N_ITEM]: popularity, two trends, lateness in histories, repeat and dislike rates."""
+    items, liked, counts = sequences.items, sequences.liked, sequences.popularity
+
+    def lift(weights: Array) -> Array:
+        """An item's mean weight against the whole log's, shrunk towards it."""
+        mean = weights.mean(where=liked) + 1e-9
+        return np.log((np.bincount(items, weights * liked, len(counts)) / mean + 2) / (counts + 2))
+
+    trends = [np.zeros(len(counts))] * len(TREND_HALF_LIVES)
+    if timed:  # age is measured in later events, so that one wrong date cannot stretch it
+        marks = np.sort(sequences.times[:: max(len(items) // 4096, 1)])
+        ages = (1 - np.searchsorted(marks, sequences.times, "right") / len(marks)).astype(
+            np.float32
+        )
+        trends = [lift(0.5 ** (ages / half_life)) for half_life in TREND_HALF_LIVES]
+    steps_left = sequences.steps[sequences.offsets[1:] - 1][sequences.owners] - sequences.steps
+    dislikes = np.bincount(items[~liked], minlength=len(counts))
+    columns = [
+        np.log(np.maximum(counts, 1)),
+        *trends,
+        lift(np.float32(0.7) ** steps_left.astype(np.float32)),
+        lift(sequences.repeated.astype(np.float32)),
+        (dislikes + 4 * (1 - liked.mean())) / (dislikes + counts + 4),
+    ]
+    return torch.tensor(np.stack(columns, axis=1), dtype=torch.float32)
+
+
+def repeat_signals(histories: Histories, candidates: Tensor, n_items: int) -> Tensor:
+    """[B, P, N_REPEAT]: how often the history has each candidate, in all, lately and per step."""
+    source, recent = histories.source, histories.newest(REPEAT_REACH)
+    arrays = source.items, source.liked, source.steps, recent.starts, recent.ends
+    return torch.from_numpy(_repeats(*arrays, candidates.numpy(), n_items))
+
+
+def network_signals(
+    network: SRPLR, histories: Histories, candidates: Tensor, queries: Tensor
+) -> Tensor:
+    """[B, P, N_NETWORK]: the feature network's score, and likeness to the newest liked items.
+
+    Likeness is the cosine of item vectors, and the symmetric KL divergence of Beta embeddings,
+    each to the last item, to the closest (an OR of the history) and on average.
+    """
+    events, real = histories.by_age(min(NEIGHBOURS, int(histories.lengths.max())))
+    recent = torch.from_numpy(histories.source.items[events]).to(network.device)
+    present = torch.from_numpy(real & histories.source.liked[events]).to(network.device)[:, None]
+    candidates = candidates.to(network.device)
+    out = torch.zeros(*candidates.shape, N_NETWORK, device=network.device)
+    fading = present * 0.7 ** torch.arange(events.shape[1], device=network.device)
+    fading = fading / fading.sum(-1, keepdim=True).clamp(min=1e-9)
+
+    def summarise(likeness: Tensor, column: int) -> None:
+        likeness = likeness * present
+        out[..., column], out[..., column + 1] = likeness[..., 0], likeness.amax(-1)
+        out[..., column + 2] = (likeness * fading).sum(-1)
+
+    embed = torch.nn.functional.embedding
+    if network.encoder:
+        dim = network.settings.dim
+        probes = torch.cat([queries[:, None, :dim], embed(recent, network.catalogue)[..., :dim]], 1)
+        products = embed(candidates, network.catalogue[:, :dim]) @ probes.mT
+        out[..., 0] = products[..., 0]
+        summarise(products[..., 1:], 1)
+    if network.head:
+        terms, own = network.logic_terms
+        probes = embed(recent, terms).roll(terms.shape[1] // 2, -1)
+        divergence = (
+            own[candidates][..., None] + own[recent][:, None] - embed(candidates, terms) @ probes.mT
+        )
+        summarise(1 / (1 + divergence / network.head.dim * 4), 4)
+    return out.cpu()
+
+
+@njit(cache=True, nogil=True)
+def _repeats(
+    items: Array,
+    liked: Array,
+    steps: Array,
+    starts: Array,
+    ends: Array,
+    candidates: Array,
+    n_items: int,
+) -> Array:
+    out = np.zeros((*candidates.shape, N_REPEAT), np.float32)
+    slots = np.full(n_items, -1, np.int32)
+    for row in range(len(starts)):
+        for slot, item in enumerate(candidates[row]):
+            slots[item] = slot
+        last = steps[ends[row] - 1]
+        for event in range(starts[row], ends[row]):
+            slot, age = slots[items[event]], last - steps[event]
+            if slot >= 0 and liked[event]:
+                out[row, slot, 0] += 1
+                out[row, slot, 1] += 0.8**age
+                out[row, slot, 2] = 1 / (1 + age)
+                out[row, slot, 3] += 1 / (1 + last - steps[starts[row]])
+        for item in candidates[row]:
+            slots[item] = -1
+    return out

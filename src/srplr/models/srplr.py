@@ -1,0 +1,156 @@
+"""SR-PLR (Yuan et al., IJCAI 2023): a feature network beside a logic network, either optional."""
+
+from functools import cached_property
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+from srplr.data.batches import Batch
+from srplr.data.packing import Packed, pack
+from srplr.data.sequences import Array, Histories
+from srplr.encoders import build_encoder
+from srplr.errors import SettingsError
+from srplr.logic import Beta, conjunction, kl
+from srplr.models.base import Network, Scores
+from srplr.models.logic_heads import HEADS
+from srplr.models.losses import contrastive_loss, full_softmax_loss, sampled_softmax_loss
+from srplr.settings import Settings
+
+CONTRAST_SAMPLES = 256  # DuoRec's own batch size, which sets its number of negatives
+
+
+class SRPLR(Network):
+    def __init__(self, settings: Settings, n_items: int, n_users: int) -> None:
+        super().__init__(settings, n_items)
+        if not settings.features and settings.logic == "none":
+            raise SettingsError("A network needs its features or its logic; both are off.")
+        encoder = build_encoder(settings, n_users)
+        encoder.initialise_items(self.table.weight)
+        self.encoder = encoder if settings.features else None
+        self.head = HEADS[settings.logic](settings) if settings.logic != "none" else None
+        if self.encoder:  # tells the encoder which events are dislikes
+            self.dislike_gain = nn.Parameter(torch.zeros(settings.dim))
+            self.dislike_shift = nn.Parameter(torch.zeros(settings.dim))
+
+    def forward(self, batch: Batch) -> Tensor:
+        """Eq. 12."""
+        settings = self.settings
+        negated = None
+        if self.head and settings.not_operands:
+            items, found = batch.untouched(settings.not_operands)
+            negated = self.table(items), found
+        queries, users = self.encode(*batch.packed, negated)
+
+        if len(batch.negatives):
+            negatives = batch.tensor(batch.negatives)
+            vectors = self.item_vectors(self.table(torch.cat([batch.targets, negatives])))
+            own, others = vectors.split([len(queries), len(negatives)])
+            loss = sampled_softmax_loss(queries, own, others, batch.targets, negatives)
+        else:
+            rows = self.table.weight
+            if settings.sparse:
+                rows = self.table(torch.arange(self.n_items, device=self.device))
+            loss = full_softmax_loss(queries, self.item_vectors(rows), batch.targets)
+
+        if self.head and users and settings.logic_weight:  # Eq. 8
+            negative, found = batch.untouched(1)
+            pair = self.head.embed(self.table(torch.cat([batch.targets[:, None], negative], dim=1)))
+            near, far = kl(pair, users[:, None]).unbind(1)
+            logic_loss = (nn.functional.softplus(near - far) * found[:, 0]).mean()
+            loss = loss + settings.logic_weight * logic_loss
+        if self.head and settings.norm_penalty:
+            loss = loss + settings.norm_penalty * (self.table.weight.norm() + self.head.norms())
+        if self.encoder and settings.contrast_weight:
+            loss = loss + settings.contrast_weight * self._contrast(batch)
+        return loss + self.encoder.penalty(self.table.weight) if self.encoder else loss
+
+    def encode(
+        self, packed: Packed, cells: Tensor, negated: tuple[Tensor, Tensor] | None = None
+    ) -> tuple[Tensor, Beta | None]:
+        """Eq. 10's [H_f; H_l] at the given flat cells, and the users' Beta embeddings."""
+        rows, parts, users = self.table(packed.items), [], None
+        if self.encoder:
+            hidden = self._features(rows, packed, cells)
+            if self.settings.cosine:
+                hidden = self.settings.cosine * nn.functional.normalize(hidden, dim=-1)
+            parts.append(hidden)
+        if self.head:
+            users = self.head.users(rows, packed, cells, negated)
+            parts.append(self.head.user_vectors(users))
+        return torch.cat(parts, dim=-1), users
+
+    def item_vectors(self, rows: Tensor) -> Tensor:
+        """Eq. 10's [M; E] for rows of the item table."""
+        parts = []
+        if self.encoder:
+            parts.append(nn.functional.normalize(rows, dim=-1) if self.settings.cosine else rows)
+        if self.head:
+            parts.append(self.head.item_vectors(self.head.embed(rows)))
+        return torch.cat(parts, dim=-1)
+
+    def read(self, histories: Histories) -> tuple[Tensor, Beta | None]:
+        """`encode` for whole histories."""
+        return self.encode(*self._pack(histories))
+
+    def score(self, histories: Histories) -> Scores:
+        return Scores(self.read(histories)[0] @ self.catalogue.T)
+
+    def taste(self, histories: Histories) -> Beta | None:
+        return self.read(histories)[1]
+
+    def affinity(self, items: Array) -> Tensor | None:
+        """With logic: minus the KL divergence to the items' AND, taken in both directions."""
+        if not self.head:
+            return super().affinity(items)
+        both = conjunction(self.head.embed(self.table.weight[items.tolist()]), self.head.attention)
+        # The normalisers cancel in that sum, leaving (θ_v − θ_u) · (s_v − s_u) for θ = [α; β].
+        statistics = both.kl_terms()[0]
+        terms, own = self.logic_terms
+        return terms @ torch.cat([statistics, both.joined]) - own - both.joined @ statistics
+
+    @cached_property
+    def catalogue(self) -> Tensor:
+        """Every item's vector, kept until the mode next changes."""
+        with torch.no_grad():
+            return torch.cat([self.item_vectors(rows) for rows in self.table.weight.split(65_536)])
+
+    @cached_property
+    def logic_terms(self) -> tuple[Tensor, Tensor]:
+        assert self.head
+        with torch.no_grad():
+            items = self.head.embed(self.table.weight)
+            statistics = items.kl_terms()[0]
+            return torch.cat([items.joined, statistics], 1), (items.joined * statistics).sum(1)
+
+    def train(self, mode: bool = True) -> Self:
+        for cache in ("catalogue", "logic_terms"):
+            self.__dict__.pop(cache, None)
+        return super().train(mode)
+
+    def _pack(self, histories: Histories) -> tuple[Packed, Tensor]:
+        recent = histories.newest(self.settings.max_history)
+        packed, first_cells = pack(recent, self.device)
+        return packed, torch.from_numpy(first_cells + recent.lengths - 1).to(self.device)
+
+    def _features(self, rows: Tensor, packed: Packed, cells: Tensor) -> Tensor:
+        assert self.encoder
+        rows = rows.addcmul(
+            packed.disliked[..., None], self.dislike_shift.addcmul(rows, self.dislike_gain)
+        )
+        if rows.is_cuda and self.training and torch.cuda.is_bf16_supported(False):
+            with torch.autocast("cuda", torch.bfloat16):
+                hidden = self.encoder(rows, packed).float()
+        else:
+            hidden = self.encoder(rows, packed)
+        return hidden.flatten(0, 1).index_select(0, cells)
+
+    def _contrast(self, batch: Batch) -> Tensor:
+        """DuoRec: a history under fresh dropout, against another history with the same target."""
+        rows = batch.rng.permutation(len(batch.events))[:CONTRAST_SAMPLES]
+        partners = batch.examples.partners(batch.events[rows], batch.rng)
+        views = []
+        for histories in (batch.histories[rows], batch.examples.sequences.before(partners)):
+            packed, cells = self._pack(histories)
+            views.append(self._features(self.table(packed.items), packed, cells))
+        return contrastive_loss(*views)

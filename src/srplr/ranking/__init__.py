@@ -1,0 +1,1 @@
+"""Scores to lists: top-k, filters, steering, reasons and confidence."""

@@ -1,0 +1,100 @@
+"""The one path from a model's scores to ranked lists, for evaluation and serving alike."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from srplr.data.sequences import Array, Histories
+from srplr.models.base import Model, Scores
+
+NO_ITEM = -1
+TILE_CELLS, FEWEST_ROWS, MOST_ROWS = 4_000_000, 64, 512
+
+
+@dataclass(frozen=True, eq=False)
+class Lists:
+    """[B, k] arrays, best first. A short list ends in NO_ITEM with a score of minus infinity."""
+
+    items: Array
+    scores: Array
+    log_chances: Array  # the model's own scores, before any steering
+
+    @classmethod
+    def empty(cls, rows: int, k: int) -> "Lists":
+        return cls(
+            np.full((rows, k), NO_ITEM), np.full((rows, k), -np.inf), np.full((rows, k), -np.inf)
+        )
+
+    def __getitem__(self, index: Any) -> "Lists":
+        return Lists(self.items[index], self.scores[index], self.log_chances[index])
+
+    def __setitem__(self, index: Any, part: "Lists") -> None:
+        self.items[index], self.scores[index] = part.items, part.scores
+        self.log_chances[index] = part.log_chances
+
+
+def tiles(count: int, n_items: int) -> Iterator[slice]:
+    """Rows in groups whose scores for all items fit in the processor's cache."""
+    size = min(max(TILE_CELLS // n_items, FEWEST_ROWS), MOST_ROWS)
+    return (slice(start, start + size) for start in range(0, count, size))
+
+
+def shortlist(
+    scores: Scores, histories: Histories, size: int, mask_seen: bool, bias: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """The best candidates [B, size] by coarse score, and which of them are allowed.
+
+    Items that a history dislikes are always barred; with `mask_seen`, all its items are.
+    """
+    rows, events = histories.events()
+    if not mask_seen:
+        disliked = ~histories.source.liked[events]
+        rows, events = rows[disliked], events[disliked]
+    coarse = scores.coarse.clone() if bias is None else scores.coarse + bias.to(scores.coarse)
+    barred = torch.from_numpy(rows * coarse.shape[1] + histories.source.items[events])
+    coarse.view(-1).index_fill_(0, barred.to(coarse.device), -torch.inf)
+    best, candidates = coarse.topk(min(size, coarse.shape[1]), sorted=False)
+    return candidates, best > -torch.inf
+
+
+def scored(
+    model: Model, histories: Histories, fallback: Model | None
+) -> Iterator[tuple[Array, Histories, Scores]]:
+    """Rows, their histories and their scores, a tile at a time. `fallback` takes the empty ones."""
+    empty = histories.lengths == 0
+    for scorer, rows in (
+        (model, np.flatnonzero(~empty)),
+        (fallback or model, np.flatnonzero(empty)),
+    ):
+        for tile in tiles(len(rows), model.n_items):
+            part = histories[rows[tile]]
+            yield rows[tile], part, scorer.score(part)
+
+
+@torch.inference_mode()
+def top_lists(
+    model: Model,
+    histories: Histories,
+    k: int,
+    mask_seen: Sequence[bool],
+    bias: Tensor | None = None,
+    fallback: Model | None = None,
+) -> list[Lists]:
+    """The top k for each history, once for each value of `mask_seen`.
+
+    `bias` [items] is added to every score before the cut; minus infinity bars an item.
+    """
+    results = [Lists.empty(len(histories), min(k, model.n_items)) for _ in mask_seen]
+    for rows, part, scores in scored(model, histories, fallback):
+        for result, mask in zip(results, mask_seen, strict=True):
+            candidates, allowed = shortlist(scores, part, max(k, model.pool), mask, bias)
+            items = np.where(allowed.cpu().numpy(), candidates.cpu().numpy(), NO_ITEM)
+            own = np.where(items == NO_ITEM, -np.inf, scores.final(candidates).cpu().numpy())
+            final = own if bias is None else own + bias.numpy()[items]
+            best = np.argsort(-final, axis=1, kind="stable")[:, :k]
+            result[rows] = Lists(items, final, own)[np.arange(len(rows))[:, None], best]
+    return results

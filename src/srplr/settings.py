@@ -1,0 +1,145 @@
+"""Every setting, with its default, range and meaning.
+
+These are plain dataclasses, so that the command line can list them without importing pydantic.
+"""
+
+import difflib
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from srplr.errors import SettingsError
+
+T = TypeVar("T")
+
+
+def _setting(default: Any, description: str, **limits: float) -> Any:
+    return field(default=default, metadata={"description": description, **limits})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The model and its training. Defaults are the paper's; a model's name changes some."""
+
+    __pydantic_config__ = {"allow_inf_nan": False}  # noqa: RUF012
+
+    model: str = _setting(
+        "auto",
+        "auto (default), rules, popular, linn, ncr, or sasrec, gru4rec, caser, duorec, "
+        "each also with -l for logic.",
+    )
+    seed: int = _setting(0, "Seed of every random choice.", ge=0, lt=2**32)
+    epochs: int = _setting(50, "Most passes over the log.", ge=1)
+    patience: int = _setting(5, "Stop after this many validations without a gain.", ge=1)
+    validate_every: int = _setting(1, "Epochs between validations.", ge=1)
+    validation_cases: int = _setting(40_000, "Most held-out cases that a validation ranks.", ge=1)
+    refit: bool = _setting(False, "After validation, learn from the validation events too.")
+    seen: Literal["auto", "keep", "mask"] = _setting(
+        "auto", "Whether items in a history may be recommended. auto: only if the log has repeats."
+    )
+    device: str = _setting("auto", "cpu, cuda, cuda:1, ... auto: a GPU if there is one.")
+
+    batch_size: int = _setting(2048, "Targets in a step, over all processes.", ge=1, le=2**20)
+    learning_rate: float = _setting(0.002, "Adam's rate.", gt=0)
+    negatives: int = _setting(0, "Sampled negatives in the softmax. 0: all items.", ge=0)
+    average: float = _setting(0.0, "Decay of the running average of weights. 0: none.", ge=0, lt=1)
+    sparse: bool = _setting(False, "Update only the item rows that a step touches.")
+    mask_rate: float = _setting(0.0, "Chance r of hiding a history event in training.", ge=0, lt=1)
+    look_ahead: float = _setting(
+        0.0, "Chance of training on one of the next few items, not the very next.", ge=0, le=1
+    )
+
+    encoder: str = _setting("sasrec", "sasrec, gru4rec, caser, or a registered name.")
+    features: bool = _setting(True, "Use the feature network (the encoder).")
+    dim: int = _setting(64, "Width d of an item vector.", ge=2, le=2048)
+    max_history: int = _setting(50, "Newest events that the network reads.", ge=1, le=1000)
+    layers: int = _setting(2, "Transformer blocks.", ge=1, le=24)
+    heads: int = _setting(2, "Attention heads.", ge=1)
+    inner_ratio: int = _setting(4, "A block's inner width, in multiples of d.", ge=1, le=16)
+    dropout: float = _setting(0.5, "Dropout rate.", ge=0, lt=1)
+    positions: Literal["learned", "distance"] = _setting(
+        "learned", "A table of positions, or a learned penalty on distance in attention."
+    )
+    cosine: float = _setting(0.0, "Score by cosine times this. 0: by dot product.", ge=0)
+    contrast_weight: float = _setting(0.0, "Weight of DuoRec's contrastive loss.", ge=0)
+
+    logic: Literal["none", "mean", "kl"] = _setting(
+        "none", "How the logic network scores: by Beta means (the paper), or by KL divergence."
+    )
+    logic_dim: int = _setting(0, "Beta distributions per item. 0: d.", ge=0, le=2048)
+    attention: bool = _setting(True, "Learn the weights of AND. Off: equal weights.")
+    not_operands: int = _setting(3, "Sampled NOT operands per target.", ge=0, le=100)
+    logic_weight: float = _setting(0.5, "Weight λ of the logic loss.", ge=0)
+    clamp_offset: float = _setting(1.0, "Added to α and β before the clamp at 0.05.", ge=0)
+    norm_penalty: float = _setting(0.0, "Weight of the norms of M and the logic's layers.", ge=0)
+
+    rules: bool = _setting(True, "Give the ranker of auto the counted rules.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """How to read a log. Column names are matched in any letter case."""
+
+    user_column: str | None = _setting(None, "Column of users or sessions.")
+    item_column: str | None = _setting(None, "Column of items.")
+    time_column: str | None = _setting(
+        None, "Column of times; 'day,offset' for two columns; 'none' for file order."
+    )
+    date_order: Literal["day-first", "month-first"] | None = _setting(
+        None, "How to read a date such as 01/02/2024."
+    )
+    layout: Literal["table", "headerless", "sequences"] | None = _setting(
+        None, "A text file's shape: named columns, unnamed columns, or one line per user."
+    )
+    encoding: str | None = _setting(None, "A text file's encoding, such as cp1252.")
+    event_column: str | None = _setting(None, "Column of event types.")
+    event_types: tuple[str, ...] = _setting((), "Keep only these event types.")
+    dislike_events: tuple[str, ...] = _setting((), "Event types that are dislikes.")
+    rating_column: str | None = _setting(None, "Column of ratings.")
+    dislike_rating: float | None = _setting(None, "Ratings at or below this are dislikes.")
+    quantity_column: str | None = _setting(None, "Column of quantities.")
+    dislike_returns: bool = _setting(False, "Rows with a negative quantity are dislikes.")
+    keep_placeholders: bool = _setting(False, "Take a very frequent NA or 0 for a real id.")
+    baskets: bool | None = _setting(None, "Whether a user's events at one time form a basket.")
+    k_core: int = _setting(1, "Keep users and items with at least this many events.", ge=1)
+
+
+def names(kind: type) -> list[str]:
+    return [entry.name for entry in fields(kind)]
+
+
+def validated(kind: type[T], values: Mapping[str, Any]) -> T:
+    """Build `Settings` or `Reading`, refusing unknown keys and values out of range."""
+    from pydantic import TypeAdapter, ValidationError
+
+    _refuse_unknown(values, names(kind))
+    try:
+        return TypeAdapter(kind).validate_python(dict(values))
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise SettingsError(f"{first['loc'][0]} = {first['input']!r}: {first['msg']}") from None
+
+
+def separate(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Sort options into those of `Settings` and those of `Reading`."""
+    _refuse_unknown(options, names(Settings) + names(Reading))
+    reading = {key: value for key, value in options.items() if key in names(Reading)}
+    return {key: value for key, value in options.items() if key not in reading}, reading
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise SettingsError(f"{path} is not valid TOML: {error}") from None
+    return {key.replace("-", "_"): value for key, value in table.items()}
+
+
+def _refuse_unknown(values: Mapping[str, Any], known: list[str]) -> None:
+    for key in values:
+        if key not in known:
+            near = difflib.get_close_matches(key, known, n=1)
+            hint = f" Did you mean '{near[0]}'?" if near else ""
+            raise SettingsError(f"Unknown setting '{key}'.{hint}")

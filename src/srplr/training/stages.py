@@ -1,0 +1,150 @@
+"""A whole fit: train without the held-out events, learn and check on them, then take them in."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from srplr.data.batches import Examples
+from srplr.data.log import Log, has_repeats
+from srplr.data.sequences import Array, Sequences
+from srplr.data.splits import Cases, cases_of, liked_steps, newest_steps
+from srplr.errors import DataError
+from srplr.evaluation.metrics import judge, measure
+from srplr.evaluation.statistics import estimate
+from srplr.models.base import Model, Network
+from srplr.models.fusion import Fusion, Ranker
+from srplr.models.popular import Popular
+from srplr.models.rules import Rules
+from srplr.models.signals import item_signals
+from srplr.models.srplr import SRPLR
+from srplr.progress import SILENT, Reporter
+from srplr.ranking.confidence import LENGTHS, Calibration
+from srplr.ranking.top import top_lists
+from srplr.settings import Settings
+from srplr.training import cluster
+from srplr.training.loop import Course, seeded, train
+from srplr.training.presets import FUSED, build_network
+from srplr.training.ranker import fit_ranker, lessons_from
+from srplr.training.state import State
+
+FEWEST_CASES = 30  # with fewer held-out cases, validation would be noise, and none are held out
+RANKER_CASES = 20_000  # a log with fewer users holds out several steps of each
+CHECK_SHARE = 5  # one held-out user in this many is kept from the ranker
+STOPPING_CASES = 5000  # for the network inside `auto`, where the exact epoch matters little
+VALIDATION_CELLS = 1_000_000_000  # cases × items
+
+
+def fit(
+    log: Log, settings: Settings, checkpoints: Path | None = None, reporter: Reporter = SILENT
+) -> State:
+    everything = log.sequences
+    if settings.model != "popular" and not len(Examples(everything)):
+        raise DataError(
+            "No user has a liked event after an earlier one, so there is no order to learn. "
+            "Check the user and time columns with `srplr inspect`, or use --model popular."
+        )
+    held = hold_out(everything, settings)
+    past, cases = everything.select(~held), cases_of(everything, held)
+    repeats = has_repeats(everything)
+    mask_seen = settings.seen == "mask" or (settings.seen == "auto" and not repeats)
+    fused = settings.model in FUSED
+
+    checked = cases
+    if fused:
+        kept_back = (
+            np.random.default_rng(settings.seed).integers(CHECK_SHARE, size=past.n_users) == 0
+        )
+        chosen = kept_back[cases.histories.users]
+        cases, checked = cases[~chosen], cases[chosen]
+
+    network, course = None, Course()
+    options: dict[str, Any] = {"checkpoints": checkpoints, "reporter": reporter}
+    if settings.model not in ("rules", "popular"):
+        network = _new_network(settings, everything)
+        most = min(STOPPING_CASES, VALIDATION_CELLS // past.n_items) if fused else len(cases)
+        stopping = cases.sample(most, settings.seed)
+        course = train(
+            network, Examples(past), settings.epochs, stopping, mask_seen=mask_seen, **options
+        )
+
+    with seeded(settings.seed):
+        ranker = Ranker()
+    model = assemble(settings, network, ranker, past, log.timed, repeats)
+    if isinstance(model, Fusion) and cases:
+        reporter.say(f"Fitting the ranker on {len(cases):,} held-out cases.")
+        lessons = lessons_from(model, cases, mask_seen, torch.from_numpy(past.popularity > 0))
+        fit_ranker(ranker, lessons, settings.seed)
+        del lessons
+    calibration, check = (
+        check_model(model, past, checked, mask_seen) if checked else (Calibration(), None)
+    )
+
+    if settings.refit and held.any():
+        del model, past
+        if network and not course.fault:
+            epochs = math.ceil(course.best_epoch / 3)
+            reporter.say(f"Learning from the held-out events too, for {epochs} more epochs.")
+            course.fault = train(network, Examples(everything), epochs, stage=1, **options).fault
+        model = assemble(settings, network, ranker, everything, log.timed, repeats)
+    return State(model, log, settings, mask_seen, calibration, course, check)
+
+
+def assemble(
+    settings: Settings,
+    network: Network | None,
+    ranker: Ranker | None,
+    sequences: Sequences,
+    timed: bool,
+    repeats: bool,
+) -> Model:
+    """The model that serves: the learned parts, with counts taken from `sequences`."""
+    if settings.model not in FUSED:
+        return network or Popular(sequences.popularity)
+    assert ranker
+    assert network is None or isinstance(network, SRPLR)
+    rules = Rules.count(sequences) if settings.rules or not network else None
+    return Fusion(network, rules, ranker, item_signals(sequences, timed), repeats)
+
+
+def hold_out(sequences: Sequences, settings: Settings) -> Array:
+    """Mark the validation events: the newest steps of users who have enough."""
+    steps = liked_steps(sequences)[1]
+    most = settings.validation_cases
+    if settings.model in FUSED:
+        counts = np.clip(steps // 10, 1, max(RANKER_CASES // len(steps), 1)) * (steps >= 2)
+        most = min(
+            most, int(np.maximum(steps - 1, 0).sum()) // 3
+        )  # short sessions must still train
+    else:
+        counts = (steps >= 3).astype(np.int64)
+    order = np.random.default_rng(settings.seed).permutation(len(steps))
+    counts[order[np.cumsum(counts[order]) > most]] = 0
+    return newest_steps(
+        sequences, counts * (counts.sum() >= min(FEWEST_CASES, settings.validation_cases))
+    )
+
+
+def _new_network(settings: Settings, sequences: Sequences) -> Network:
+    device = cluster.pick_device(settings.device)
+    cluster.join(device)
+    with seeded(settings.seed):
+        return build_network(settings, sequences.n_items, sequences.n_users).to(device)
+
+
+def check_model(
+    model: Model, past: Sequences, cases: Cases, mask_seen: bool
+) -> tuple[Calibration, dict[str, Any]]:
+    """Calibrate on cases that the model has not learned from, and compare it with popularity."""
+    lists = top_lists(model, cases.histories, max(LENGTHS), [mask_seen])[0]
+    ours = judge(lists, cases, model.n_items).metric("ndcg@10")
+    theirs = measure(Popular(past.popularity), cases, [mask_seen])[0].metric("ndcg@10")
+    check = {
+        "cases": len(cases),
+        "ndcg@10": float(ours.mean()),
+        "popular": float(theirs.mean()),
+        "difference": list(estimate(ours - theirs, cases.histories.users)),
+    }
+    return Calibration.fit(lists.log_chances, cases.is_target(lists.items)), check

@@ -1,0 +1,146 @@
+"""Changing a fitted model without starting again: new events in, a user's history out."""
+
+import copy
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+
+from srplr.data.batches import Examples
+from srplr.data.log import Log
+from srplr.data.merging import user_digest
+from srplr.data.sequences import Array, Sequences, offsets_of
+from srplr.data.splits import cases_of
+from srplr.encoders.layers import UserTable
+from srplr.errors import DataError, TrainingError
+from srplr.models.base import Model, Network
+from srplr.models.fusion import Fusion
+from srplr.models.popular import Popular
+from srplr.models.rules import Rules
+from srplr.models.signals import item_signals
+from srplr.models.srplr import SRPLR
+from srplr.progress import SILENT, Reporter
+from srplr.training import cluster
+from srplr.training.loop import seeded, train
+from srplr.training.presets import build_network
+from srplr.training.ranker import fit_ranker, lessons_from
+from srplr.training.stages import FEWEST_CASES, assemble, check_model
+from srplr.training.state import State
+
+EPOCHS = 2
+REPLAY = 1.0  # old events trained on again, for each new one
+FRESH_CASES = 4000
+RECALIBRATION_CASES = 2000
+
+
+def update(
+    state: State,
+    log: Log,
+    is_new: Array,
+    checkpoints: Path | None = None,
+    reporter: Reporter = SILENT,
+) -> State:
+    """Learn the new events of `log`, which continues the state's own. `state` is not changed."""
+    settings, everything, past = state.settings, log.sequences, log.sequences.select(~is_new)
+    network = _grown(_network_of(state.model), everything, state.updates)
+    model = _with_room(state.model, network, past, log.timed)
+
+    # The new events are a fair test of the model as it stands, and then a lesson for its ranker.
+    newest = np.arange(len(is_new)) >= _ends_of_old_events(everything, is_new)[everything.owners]
+    cases = cases_of(everything, newest)
+    cases = cases[cases.histories.lengths > 0].sample(FRESH_CASES, settings.seed)
+    calibration, check = state.calibration, None
+    if len(cases) >= FEWEST_CASES:
+        fresh_calibration, check = check_model(model, past, cases, state.mask_seen)
+        if len(cases) >= RECALIBRATION_CASES:
+            calibration = fresh_calibration
+        if isinstance(model, Fusion):
+            lessons = lessons_from(
+                model, cases, state.mask_seen, torch.from_numpy(past.popularity > 0)
+            )
+            fit_ranker(model.ranker, lessons, settings.seed, afresh=False)
+
+    if network:
+        rng = np.random.default_rng([settings.seed, state.updates])
+        replayed = rng.random(everything.n_users) * len(past.items) < REPLAY * is_new.sum()
+        examples = Examples(everything, is_new | replayed[everything.owners])
+        stage = 2 + state.updates
+        if fault := train(
+            network, examples, EPOCHS, stage=stage, checkpoints=checkpoints, reporter=reporter
+        ).fault:
+            raise TrainingError(fault)
+    model = _recounted(state, model, network, log)
+    return replace(
+        state, model=model, log=log, calibration=calibration, check=check, updates=state.updates + 1
+    )
+
+
+def forget(state: State, users: Collection[int]) -> State:
+    """Delete these users' events, ids and own vectors, and count the rules again without them."""
+    log, sequences = state.log, state.log.sequences
+    stays = ~np.isin(np.arange(sequences.n_users), list(users))
+    if not stays.any():
+        raise DataError("That would delete every user. Delete the model folder instead.")
+    kept = sequences.select(stays[sequences.owners])
+    kept = replace(kept, offsets=offsets_of(np.diff(kept.offsets)[stays]))
+    # Remembered by digest, so that an overlapping export does not bring the events back.
+    gone = {user_digest(log.users.ids[user]): int(sequences.times.max()) for user in users}
+    log = replace(log, sequences=kept, users=log.users.select(stays))
+    network = copy.deepcopy(_network_of(state.model))
+    for module in network.modules() if network else ():
+        if isinstance(module, UserTable):
+            module.weight = nn.Parameter(module.weight.detach()[np.append(True, stays)])
+    model = _recounted(state, state.model, network, log)
+    return replace(state, model=model, log=log, forgotten=state.forgotten | gone)
+
+
+def _network_of(model: Model) -> Network | None:
+    network = model.network if isinstance(model, Fusion) else model
+    return network if isinstance(network, Network) else None
+
+
+def _grown(network: Network | None, sequences: Sequences, updates: int) -> Network | None:
+    """A copy with fresh rows for new items and users."""
+    if network is None:
+        return None
+    settings = network.settings
+    with seeded(settings.seed, updates):
+        grown = build_network(settings, sequences.n_items, sequences.n_users)
+    for name, tensor in grown.state_dict().items():
+        old = network.state_dict()[name]
+        tensor[tuple(map(slice, old.shape))] = old.cpu()
+    device = cluster.pick_device(settings.device if torch.cuda.is_available() else "cpu")
+    cluster.join(device)
+    return grown.to(device).eval()
+
+
+def _with_room(model: Model, network: Network | None, past: Sequences, timed: bool) -> Model:
+    """The model as it stands, but over the larger catalogue."""
+    if not isinstance(model, Fusion):
+        return network or Popular(past.popularity)
+    rules = model.rules
+    if rules:
+        offsets = torch.cat(
+            [rules.offsets, rules.offsets[-1:].expand(past.n_items - model.n_items)]
+        )
+        rules = Rules(offsets, rules.items, rules.values)
+    assert network is None or isinstance(network, SRPLR)
+    ranker = copy.deepcopy(model.ranker)
+    return Fusion(network, rules, ranker, item_signals(past, timed), model.repeats)
+
+
+def _recounted(state: State, model: Model, network: Network | None, log: Log) -> Model:
+    fused = model if isinstance(model, Fusion) else None
+    ranker, repeats = (fused.ranker, fused.repeats) if fused else (None, False)
+    return assemble(state.settings, network, ranker, log.sequences, log.timed, repeats)
+
+
+def _ends_of_old_events(sequences: Sequences, is_new: Array) -> Array:
+    """For each user, the index just after the last step that the model already had a part of."""
+    ends = sequences.offsets[:-1].copy()
+    old = np.flatnonzero(~is_new)
+    ends[sequences.owners[old]] = sequences.step_offsets[sequences.steps[old] + 1]
+    return ends
