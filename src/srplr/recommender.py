@@ -222,6 +222,7 @@ class Recommender:
             "users": sequences.n_users,
             "items": sequences.n_items,
             "events": len(sequences.items),
+            "logic": state.settings.logic != "none",
             "baskets": sequences.baskets,
             "seen": "mask" if state.mask_seen else "keep",
             "retired": len(state.retired),

@@ -25,6 +25,6 @@ class Table:
         return "\n".join(filter(None, [self.title, *lines, self.note]))
 
 
-def interval(mean: float, low: float, high: float, signed: bool = False) -> str:
+def interval(mean: float, low: float, high: float, *, signed: bool = False) -> str:
     form = "+.4f" if signed else ".4f"
     return f"{mean:{form}} [{low:{form}}, {high:{form}}]"

@@ -29,9 +29,7 @@ def demo(
         from srplr.serving.server import serve as run_server
     if out and out.exists() and any(out.iterdir()):
         raise SettingsError(f"{out} is not empty. Name a new folder for the demo's files.")
-    print(
-        "This shop is synthetic: its shoppers are made up, with habits planted for the model to find."
-    )
+    print("This shop is synthetic: its shoppers and their habits are made up.")
     events, items = shop()
     with tempfile.TemporaryDirectory() as scratch:
         folder = out or Path(scratch)

@@ -89,7 +89,8 @@ def short_form(facts: dict[str, Any]) -> str:
     dislikes = f" ({facts['dislikes']:,} dislikes)" if facts["dislikes"] else ""
     when = " to ".join(facts["time_range"] or ["no times: in the file's order"])
     lines = [
-        f"{facts['events']:,} events{dislikes}, {facts['users']:,} users, {facts['items']:,} items; {when}",
+        f"{facts['events']:,} events{dislikes}, {facts['users']:,} users, "
+        f"{facts['items']:,} items; {when}",
         "Columns: " + ", ".join(f"{role} = {name}" for role, name in facts["columns"].items()),
         *left_out_lines(facts["left_out"]),
         *facts["notes"],

@@ -144,7 +144,7 @@ class Histories:
     def lengths(self) -> Array:
         return self.ends - self.starts
 
-    def newest(self, count: int) -> "Histories":
+    def newest(self, count: int | Array) -> "Histories":
         return replace(self, starts=np.maximum(self.starts, self.ends - count))
 
     def events(self) -> tuple[Array, Array]:

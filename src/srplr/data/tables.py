@@ -124,6 +124,16 @@ class Workspace:
             with copy.open("w", encoding="utf-8", newline="") as file:
                 file.writelines(["\n" * shape.skip, *body])
         quote = "" if separator == "::" else '"'
+        last = text.rfind('"')  # with padding on, DuckDB would drop the rest of the file in silence
+        if (
+            quote
+            and last > 0
+            and text[last - 1] in (separator, "\n")
+            and text[last + 1 : last + 2] not in (separator, "\n", "")
+        ):
+            raise DataError(
+                f"{path}: the quote on line {text.count(chr(10), 0, last) + 1:,} is never closed."
+            )
         relation = self.db.read_csv(
             str(copy),
             auto_detect=False,
@@ -167,7 +177,8 @@ def _files(path: Path) -> list[Path]:
             and not any(part[0] in "._~" for part in file.relative_to(path).parts)
         ]
     else:
-        found = [path] if path.exists() else list(map(Path, glob.glob(str(path), recursive=True)))
+        matches = [str(path)] if path.exists() else glob.glob(str(path), recursive=True)  # noqa: PTH207
+        found = list(map(Path, matches))
     found = [file for file in found if not file.is_dir()]
     if not found:
         raise DataError(f"Found no file to read at {path}.")
@@ -186,10 +197,18 @@ def read_text(path: Path, encoding: str | None = None) -> str:
     if len(data) > MOST_TEXT_BYTES:
         raise DataError(f"{path} holds over 4 GiB of text. Split it into a folder, or use Parquet.")
     encodings = [encoding] if encoding else ENCODINGS
-    match = charset_normalizer.from_bytes(data, cp_isolation=encodings, threshold=1.0).best()
+    matches = charset_normalizer.from_bytes(data, cp_isolation=encodings, threshold=1.0)
+    match = min(matches, key=_unlikeliness, default=None)
     if match is None or "\0" in str(match):
         raise DataError(f"{path} is not text in a known encoding. Name one with --encoding.")
     return str(match).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _unlikeliness(match: charset_normalizer.CharsetMatch) -> tuple[bool, bool, bool, float]:
+    """Ids are not prose, so the library's sense of language must not overrule valid UTF-8."""
+    names = match.could_be_from_charset
+    western = "cp1252" in names and match.chaos < 0.1
+    return "\0" in str(match), "utf_8" not in names, not western, match.chaos - match.coherence
 
 
 def _workbook_text(path: Path) -> str:

@@ -12,7 +12,8 @@ DateOrder = Literal["day-first", "month-first"] | None
 # A number may have a decimal comma, and groups of thousands. 1,234 alone could be either.
 _MACROS = r"""
 CREATE OR REPLACE MACRO numeral(t) AS CASE
-    WHEN regexp_full_match(t, '-?\d{1,3}((,\d{3}){2,}(\.\d+)?|,\d{3}\.\d+)') THEN replace(t, ',', '')
+    WHEN regexp_full_match(t, '-?\d{1,3}((,\d{3}){2,}(\.\d+)?|,\d{3}\.\d+)')
+        THEN replace(t, ',', '')
     WHEN regexp_full_match(t, '-?\d{1,3}((\.\d{3}){2,}(,\d+)?|\.\d{3},\d+)')
         THEN replace(replace(t, '.', ''), ',', '.')
     WHEN regexp_full_match(t, '-?\d{1,3}([\pZ'']\d{3})+([.,]\d+)?')
@@ -73,7 +74,8 @@ def time_sql(db: duckdb.DuckDBPyConnection, rows: str, order: DateOrder) -> tupl
                 WHEN regexp_full_match(p.day, '\d{{8}}') THEN strptime(p.day, '%Y%m%d')
                 WHEN regexp_matches(p.day, '^\d{{4}}')
                     THEN strptime(regexp_replace(p.day, '[-/., ]+', '-', 'g'), '%Y-%m-%d')
-                ELSE strptime(regexp_replace(p.day, '[-/., ]+', '-', 'g'), {formats}) END))[1] END)"""
+                ELSE strptime(regexp_replace(p.day, '[-/., ]+', '-', 'g'), {formats})
+            END))[1] END)"""
     if offsets:  # a clock time, or a number that only orders the events of one day
         sql += """ + CASE WHEN "offset" IS NULL THEN 0 WHEN "offset" LIKE '%:%'
             THEN TRY(clock(parts("offset"))) ELSE scaled("offset", 1000) END"""

@@ -43,13 +43,17 @@ def make_protocol(log: Log, split: str | None = None, cut: Cut | None = None) ->
 
 def split_by_time(log: Log, cut: Cut, until: Cut | None = None) -> Protocol:
     """Train before the cut; score every later step (before `until`) from the history before it."""
-    moment, times = cut_time(log, cut), log.sequences.times
-    held = (times >= moment) & (True if until is None else times < cut_time(log, until))
-    if not (held & log.sequences.liked).any() or times.min() >= moment:
+    earlier, times = log.sequences.times < cut_time(log, cut), log.sequences.times
+    if not earlier.any() or not log.sequences.liked[~earlier].any():
         span = f"{to_text(int(times.min()))} to {to_text(int(times.max()))}"
         raise DataError(f"The cut {cut} leaves nothing on one side. The log runs from {span}.")
-    visible = log.select(times < moment).prepared()
+    return scored_against(log.select(earlier).prepared(), log, cut, until)
 
+
+def scored_against(visible: Log, log: Log, cut: Cut, until: Cut | None = None) -> Protocol:
+    """The steps of `log` from the cut on, as cases in the codes of `visible`."""
+    moment, times = cut_time(log, cut), log.sequences.times
+    held = (times >= moment) & (True if until is None else times < cut_time(log, until))
     whole = replace(log.sequences, baskets=visible.sequences.baskets)
     cases = cases_of(whole, held)
     item_codes = visible.items.codes(log.items.ids).astype(np.int32)
@@ -99,9 +103,10 @@ def in_words(description: dict[str, Any]) -> str:
     split = f"Time split at {description['cut']}" if "cut" in description else "Leave-one-out"
     text = (
         f"{split}: {description['cases']:,} cases of {description['users']:,} users. The target is "
-        f"{description['target']}, ranked among all {description['items']:,} items; ties count against it."
+        f"{description['target']}, ranked among all {description['items']:,} items; "
+        "ties count against it."
     )
     if description.get("unseen_targets"):
-        text += f" {description['unseen_targets']:,} targets were never seen in training and are misses."
+        text += f" {description['unseen_targets']:,} targets are new items, so misses."
     learned = "included" if description["trained_on_validation_events"] else "did not include"
     return f"{text} Training {learned} the validation events."

@@ -6,8 +6,11 @@ import torch
 from torch import Tensor, nn
 
 from srplr.data.packing import Packed
+from srplr.encoders.layers import Dropout
 from srplr.logic.beta import Attention, Beta, from_terms, weighted_terms
 from srplr.settings import Settings
+
+KL_SCALE, KL_DROPOUT = 4.0, 0.3
 
 
 class LogicHead(nn.Module):
@@ -18,6 +21,7 @@ class LogicHead(nn.Module):
         self.dim = settings.logic_dim or settings.dim
         self.transfer = nn.Linear(settings.dim, 2 * self.dim, bias=False)  # [W_α; W_β]
         self.attention = Attention(self.dim) if settings.attention else None
+        self.drop = Dropout(0.0)
         for matrix in self.transfer.weight.chunk(2):
             nn.init.xavier_uniform_(matrix)
 
@@ -42,7 +46,7 @@ class LogicHead(nn.Module):
 
         `negated` holds further NOT operands: their rows [T, k, d], and which are real [T, k].
         """
-        items = self.embed(rows)
+        items = self.embed(self.drop(rows))
         operands = Beta.split(items.joined.lerp((~items).joined, packed.disliked[..., None]))
         prefixes = self.reach(packed) @ weighted_terms(operands, self.attention)
         total = prefixes.flatten(0, 1).index_select(0, cells)
@@ -74,26 +78,28 @@ class MeanHead(LogicHead):
 
 
 class KLHead(LogicHead):
-    """Scores by −KL(item ‖ user) times a learned scale, with older operands fading in AND.
+    """Scores by −KL(item ‖ user), with older operands fading in AND.
 
-    Parameters stay above 0.5, so NOT gives at most 2 and cannot swamp AND's average.
+    Parameters stay above 0.5, so NOT gives at most 2 and cannot swamp AND's average. Their size
+    and the score's scale are fixed: left to learn, they overfit before the features have learned.
     """
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self.log_decay = nn.Parameter(torch.tensor(math.log(0.3)))
-        self.log_scale = nn.Parameter(torch.tensor(math.log(16 / self.dim)))
+        self.scale = KL_SCALE / self.dim
+        self.drop = Dropout(KL_DROPOUT)
 
     def embed(self, rows: Tensor) -> Beta:
-        unit = nn.functional.normalize(rows, dim=-1) * rows.shape[-1] ** 0.5
-        return Beta.split(nn.functional.softplus(self.transfer(unit)) + 0.5)
+        raw = nn.functional.normalize(self.transfer(rows), dim=-1) * (2 * self.dim) ** 0.5
+        return Beta.split(nn.functional.softplus(raw) + 0.5)
 
     def reach(self, packed: Packed) -> Tensor:
         return packed.mask * torch.exp(-self.log_decay.exp() * packed.ages.clamp(min=0))
 
     def user_vectors(self, users: Beta) -> Tensor:
         # KL's user-only term is the same for all items, so it is left out.
-        return nn.functional.pad(users.joined, (0, 1), value=-1.0) * self.log_scale.exp()
+        return nn.functional.pad(users.joined, (0, 1), value=-1.0) * self.scale
 
     def item_vectors(self, items: Beta) -> Tensor:
         vector, constant = items.kl_terms()

@@ -11,7 +11,7 @@ from srplr.models.srplr import SRPLR
 REPEAT_REACH = 2000  # events
 NEIGHBOURS = 10  # newest events that a candidate is compared with
 TREND_HALF_LIVES = (0.1, 0.02)  # as shares of all events
-N_ITEM, N_REPEAT, N_NETWORK = 6, 4, 9
+N_ITEM, N_REPEAT, N_NETWORK = 6, 4, 7
 
 
 def item_signals(sequences: Sequences, timed: bool) -> Tensor:
@@ -67,7 +67,7 @@ def network_signals(
 
     def summarise(likeness: Tensor, column: int) -> None:
         likeness = likeness * present
-        out[..., column], out[..., column + 1] = likeness[..., 0], likeness.amax(-1)
+        out[..., column], out[..., column + 1] = likeness[..., 0], likeness.amax(-1).relu()
         out[..., column + 2] = (likeness * fading).sum(-1)
 
     embed = torch.nn.functional.embedding

@@ -51,7 +51,7 @@ class Engine:
                 v for name, v in vars(request).items() if name not in ("history", "user")
             )
             groups[options].append(place)
-        answers = {}
+        answers: dict[int, Recommendations] = {}
         for places in groups.values():
             answers |= zip(places, self._answer_alike([requests[i] for i in places]), strict=True)
         return [answers[place] for place in range(len(requests))]

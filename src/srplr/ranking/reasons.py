@@ -95,7 +95,7 @@ class Explainer:
 
 
 def people_who_followed(sequences: Sequences, first: int, then: int) -> tuple[int, int]:
-    """How many people took `then` within REACH_STEPS steps after `first`, and how many took `first`."""
+    """How many people took `then` within REACH_STEPS after `first`, of all who took `first`."""
     offsets, grouped = sequences.by_item
     firsts, thens = (grouped[offsets[item] : offsets[item + 1]] for item in (first, then))
     owners, steps = sequences.owners, sequences.steps

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from srplr.data.batches import Epoch, Examples
+from srplr.data.batches import Batch, Epoch, Examples
 from srplr.data.splits import Cases
 from srplr.errors import TrainingError
 from srplr.evaluation.metrics import measure
@@ -128,6 +128,13 @@ def in_parallel(network: Network) -> nn.Module:
     return DistributedDataParallel(network)
 
 
+def backward(step_module: nn.Module, batch: Batch) -> Tensor:
+    """Compute the step's gradients. Returns this process's share of its loss."""
+    loss = step_module(batch) * batch.share
+    (loss * cluster.world()).backward()  # DDP averages over processes
+    return loss.detach()
+
+
 def validate(network: Network, cases: Cases, mask_seen: bool) -> float:
     """Mean NDCG@10, with the cases shared out among the processes."""
     mine = cases[cluster.rank() :: cluster.world()]
@@ -147,10 +154,8 @@ def _run_epoch(
     total = torch.zeros((), device=network.device)  # read once, so that a GPU need not wait
     with reporter.bar(label, len(epoch)) as advance:
         for batch in epoch.batches(network.device, cluster.rank(), cluster.world()):
-            loss = step_module(batch) * batch.share
-            (loss * cluster.world()).backward()  # DDP averages over processes
+            total += backward(step_module, batch)
             optimiser.step()
-            total += loss.detach()
             advance(1)
     return sum(cluster.gather(float(total))) / max(len(epoch), 1)
 

@@ -31,7 +31,7 @@ PAPER_MODELS: dict[str, dict[str, Any]] = {
 PRESETS: dict[str, dict[str, Any]] = {
     "auto": {
         "refit": True,
-        "epochs": 30,
+        "epochs": 20,
         "patience": 3,
         "learning_rate": 0.004,
         "negatives": 1024,

@@ -12,7 +12,8 @@ from srplr.ranking.top import shortlist, tiles
 
 FEWEST_HITS = 50  # cases with a target among the candidates; with fewer, fixed weights serve
 PASSES, BATCH, RATE, DECAY = 12, 128, 0.01, 0.1
-MASS_WEIGHT = 0.3
+MASS_WEIGHT = 0.05
+SHORTENED = 8  # one case in this many keeps only its newest events, as a new visitor would have
 MISSES_KEPT = 4  # one in this many cases without a hit, which teach only the level of the scores
 
 
@@ -28,13 +29,17 @@ def lessons_from(model: Fusion, cases: Cases, mask_seen: bool, known: Tensor) ->
     """`known` marks the items that training has seen. The others are left out: each of them is in
     the catalogue only because it is some held-out target, and the ranker would learn just that.
     """
-    parts, bias = [], known.float().log()
+    parts, bias, rng = [], known.float().log(), np.random.default_rng(0)
+    whole, numbers = cases.histories, np.arange(len(cases))
+    lengths = np.where(numbers % SHORTENED == 1, 1 + numbers % 3, whole.lengths)
     for rows in tiles(len(cases), model.n_items):
-        histories = cases.histories[rows]
+        histories = whole[rows].newest(lengths[rows])
         scores = model.score(histories)
         candidates, allowed = shortlist(scores, histories, model.pool, mask_seen, bias)
         hits = torch.from_numpy(cases[rows].is_target(candidates.numpy())) & allowed
-        keep = (hits.any(1) | (torch.arange(len(hits)) % MISSES_KEPT == 0)) & allowed.any(1)
+        keep = (
+            hits.any(1) | torch.from_numpy(rng.integers(MISSES_KEPT, size=len(hits)) == 0)
+        ) & allowed.any(1)
         parts.append((scores.inputs(candidates)[keep], allowed[keep], hits[keep].float()))
     return Lessons(*(torch.cat(part) for part in zip(*parts, strict=True)))
 

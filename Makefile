@@ -1,0 +1,32 @@
+# Each target does its own set-up, in .venv, with the tested versions from constraints.txt.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable
+
+.PHONY: demo test constraints
+
+demo: .venv/.runtime
+	$(BIN)/srplr demo
+
+test: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
+
+# After upgrading packages in .venv and passing the tests, record the new versions.
+constraints:
+	$(BIN)/python -m pip list --format freeze --exclude srplr --exclude pip \
+		| sed 's/+cpu$$//' > constraints.txt
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/.runtime: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) .
+	touch $@
+
+.venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) '.[dev]'
+	touch $@ .venv/.runtime

@@ -1,0 +1,54 @@
+"""What the benchmarks share: child processes with their time and peak memory, and set-up."""
+
+import os
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+HERE = Path(__file__).parent
+WORK = Path(os.environ.get("SRPLR_BENCHMARK_WORK", HERE / ".work"))
+SRPLR = [sys.executable, "-m", "srplr"]
+RIVALS = {
+    "recbole": ["recbole==1.2.1", "numpy<2", "pandas<2.2", "scipy<1.13", "setuptools<80"],
+    "rectools": ["rectools[torch]==0.19.*"],
+}
+
+
+@dataclass
+class Finished:
+    output: str
+    seconds: float
+    peak_gb: float
+
+
+def timed(*command: object) -> Finished:
+    started = time.perf_counter()
+    with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True) as child:
+        output = child.stdout.read()
+        _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        sys.exit(f"Failed: {' '.join(map(str, command))}")
+    unit = 1 if sys.platform == "darwin" else 1024
+    return Finished(output, time.perf_counter() - started, usage.ru_maxrss * unit / 1e9)
+
+
+def rival_python(name: str) -> Path:
+    """The interpreter of a rival's own environment, with the same PyTorch as ours."""
+    import torch
+
+    folder = WORK / name
+    if not (folder / "ready").exists():
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        wanted = [f"torch=={torch.__version__.split('+')[0]}", *RIVALS[name]]
+        subprocess.run([folder / "bin/pip", "install", "-q", *wanted], check=True)
+        (folder / "ready").touch()
+    return folder / "bin/python"
+
+
+def toys_model() -> Path:
+    folder = WORK / "toys-auto"
+    if not (folder / "model.json").exists():
+        timed(*SRPLR, "fit", "toys", "--out", folder)
+    return folder

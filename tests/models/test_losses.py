@@ -1,0 +1,45 @@
+import math
+
+import pytest
+import torch
+from torch.nn.functional import cross_entropy
+from torch.testing import assert_close
+
+from srplr.models import losses
+
+
+def assert_same(ours, plain, inputs):
+    assert_close(ours, plain)
+    gradients = (torch.autograd.grad(3 * loss, inputs, retain_graph=True) for loss in (ours, plain))
+    assert_close(*gradients)
+
+
+@pytest.fixture(params=[(1, 1.0), (300, 1.0), (300, 30.0)], ids=["one", "tiles", "huge logits"])
+def problem(request, monkeypatch):
+    monkeypatch.setattr(losses, "CPU_TILE_CELLS", 1)
+    count, scale = request.param
+    torch.manual_seed(0)
+    queries, vectors = (scale * torch.randn(n, 8, dtype=torch.float64) for n in (count, 50))
+    return queries.requires_grad_(), vectors.requires_grad_(), torch.randint(50, (count,))
+
+
+def test_the_tiled_softmax_equals_the_plain_one(problem):
+    queries, vectors, targets = problem
+    ours = losses.full_softmax_loss(queries, vectors, targets)
+    assert_same(ours, cross_entropy(queries @ vectors.T, targets), [queries, vectors])
+
+
+def test_the_sampled_softmax_is_the_plain_one_over_the_target_and_the_sample(problem):
+    queries, vectors, targets = problem
+    negatives, every = torch.arange(0, 45, 3), torch.arange(50)
+    counted = torch.isin(every, negatives) | (every == targets[:, None])
+    plain = cross_entropy((queries @ vectors.T).masked_fill(~counted, -torch.inf), targets)
+    ours = losses.sampled_softmax_loss(
+        queries, vectors[targets], vectors[negatives], targets, negatives
+    )
+    assert_same(ours, plain, [queries, vectors])
+
+
+def test_the_contrastive_loss_by_hand():
+    views = torch.eye(2)  # each row meets its counterpart at 1, and two others at 0
+    assert losses.contrastive_loss(views, views).item() == pytest.approx(math.log(math.e + 2) - 1)

@@ -1,0 +1,69 @@
+import math
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from srplr.data.sequences import Sequences
+from srplr.models import rules
+from srplr.models.rules import Rules
+from srplr.ranking.reasons import people_who_followed
+
+
+def pairs(table, column):
+    rows = np.repeat(np.arange(len(table.offsets) - 1), np.diff(table.offsets))
+    found = zip(rows.tolist(), table.items.tolist(), table.values[:, column].tolist(), strict=True)
+    return {(a, b): math.expm1(value) for a, b, value in found if value}
+
+
+@given(
+    st.lists(
+        st.lists(st.integers(0, 39), unique=True, min_size=1, max_size=40), min_size=1, max_size=5
+    )
+)
+def test_counts_match_a_plain_loop(lists):
+    near, far = Counter(), Counter()
+    for row in lists:
+        for i, a in enumerate(row):
+            for distance, b in enumerate(row[i + 1 : i + 31], 1):
+                far[a, b] += 0.43 / math.log10(distance + 1.7)
+                near[a, b] += 0.5 ** (distance - 1) * (distance <= 5)
+    table = Rules.count(Sequences.from_lists(lists, 40))
+    assert pairs(table, rules.NEAR) == pytest.approx(+near, rel=1e-4)
+    assert pairs(table, rules.FAR) == pytest.approx(far, rel=1e-4)
+    assert pairs(table, rules.BACK) == pytest.approx({k[::-1]: v for k, v in far.items()}, rel=1e-4)
+
+
+def test_a_basket_and_a_dislike_make_no_rules():
+    sequences = replace(
+        Sequences.from_lists([[0, 1, 2, 3]], 4),
+        times=np.array([1, 1, 2, 2]),
+        liked=np.array([1, 1, 1, 0], bool),
+        baskets=True,
+    )
+    assert pairs(Rules.count(sequences), rules.FAR).keys() == {(0, 2), (1, 2)}
+
+
+def test_a_dislike_in_a_history_is_no_positive_evidence():
+    table = Rules.count(Sequences.from_lists([[0, 1]] * 3, 2))
+    history = replace(Sequences.from_lists([[0]], 2), liked=np.array([False])).histories()
+    evidence = table.evidence(history, torch.tensor([[1]]))[0, 0]
+    assert evidence.nonzero().flatten().tolist() == [rules.AGAINST]
+
+
+def test_pruning_keeps_the_strongest_pairs(monkeypatch):
+    monkeypatch.setattr(rules, "MOST_PER_ITEM", 2)
+    monkeypatch.setattr(rules, "FEWEST_PER_ITEM", 2)
+    table = Rules.count(
+        Sequences.from_lists([[0, 1], [0, 2], [0, 3], [0, 4]] + [[0, 2], [0, 4]] * 3, 5)
+    )
+    assert {b for a, b in pairs(table, rules.FAR) if a == 0} == {2, 4}
+
+
+def test_reasons_count_people_not_pairs():
+    lists = [[0, 1, 0, 1], [1, 0], [0, *[2] * 30, 1], [0, *[2] * 29, 1], [1]]
+    assert people_who_followed(Sequences.from_lists(lists, 3), 0, 1) == (2, 4)

@@ -1,0 +1,91 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from srplr import Recommender
+from srplr.errors import DataError, StorageError
+from srplr.storage import folder as storage
+
+FORMATS = Path(__file__).parent / "formats"
+
+
+@pytest.fixture
+def folder(shop_folder, tmp_path):
+    return Path(shutil.copytree(shop_folder, tmp_path / "model"))
+
+
+@pytest.mark.parametrize(
+    "saved",
+    sorted(FORMATS.glob("*/*/expected.json")),
+    ids=lambda p: str(p.parent.relative_to(FORMATS)),
+)
+def test_models_saved_in_every_format_still_open(saved):
+    model = Recommender.load(saved.parent)
+    for example in json.loads(saved.read_text()):
+        answer = model.recommend(**example["request"])
+        assert answer.ids == example["ids"]
+        assert [entry.score for entry in answer] == pytest.approx(example["scores"], abs=1e-3)
+
+
+def test_the_present_format_has_saved_examples():
+    assert list((FORMATS / str(storage.FORMAT_VERSION)).glob("*/expected.json"))
+
+
+@pytest.mark.parametrize("part", ["model", "settings", "ids", "weights", "histories"])
+@pytest.mark.parametrize("damage", ["cut", "flip", "delete"])
+def test_damage_gets_a_clear_error_and_a_new_save_mends_it(folder, part, damage, shop_model):
+    (path,) = folder.glob(f"{part}*")
+    data = path.read_bytes()
+    path.unlink()
+    if damage != "delete":
+        path.write_bytes(data[:-20] + (bytes([data[-20] ^ 1]) + data[-19:]) * (damage == "flip"))
+    with pytest.raises(StorageError, match=r"damaged|no model"):
+        Recommender.load(folder)
+    shop_model.save(folder)
+    assert Recommender.load(folder).recommend(["laptop"]) == shop_model.recommend(["laptop"])
+
+
+def test_a_newer_format_is_refused(folder):
+    manifest = json.loads((folder / "model.json").read_text())
+    (folder / "model.json").write_text(json.dumps(manifest | {"format_version": 99}))
+    with pytest.raises(StorageError, match="Upgrade"):
+        Recommender.load(folder)
+
+
+@pytest.mark.parametrize("name", ["thesis.txt", "model.json"])
+def test_a_folder_that_is_not_a_model_is_left_alone(shop_model, tmp_path, name):
+    (tmp_path / name).write_text("{}")
+    for target in (tmp_path, tmp_path / name):
+        with pytest.raises(StorageError, match="not a model"):
+            shop_model.save(target)
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(name, "{}")]
+
+
+def test_saving_again_keeps_other_files_and_gives_all_parts_the_same_permissions(
+    folder, shop_model
+):
+    (folder / "notes.txt").write_text("mine")
+    shop_model.save(folder)
+    assert (folder / "notes.txt").read_text() == "mine"
+    assert len({path.stat().st_mode for path in folder.glob("[!.]*")}) == 1
+
+
+def test_a_fit_that_fails_leaves_no_folder(tmp_path):
+    with pytest.raises(DataError):
+        Recommender().fit(tmp_path / "missing.csv", out=tmp_path / "model")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_reader_starts_again_if_a_writer_overtakes_it(folder, shop_model):
+    calls = []
+
+    def reader(files):
+        calls.append(files)
+        if len(calls) == 1:
+            shop_model.save(folder)
+        return files["ids.json"].read_bytes()
+
+    assert b"laptop" in storage.read(folder, reader)
+    assert len(calls) == 2
