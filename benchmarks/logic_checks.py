@@ -150,9 +150,8 @@ def confidence(dataset: str) -> None:
         top_lists(state.model, cases.histories, 10, [state.mask_seen])[0].log_chances
     )
     for fifth in np.array_split(np.argsort(predicted), 5):
-        print(
-            f"predicted {predicted[fifth].mean():.4f}, observed {interval(*estimate(hits[fifth], fifth))}"
-        )
+        observed = interval(*estimate(hits[fifth], fifth))
+        print(f"predicted {predicted[fifth].mean():.4f}, observed {observed}")
 
     with torch.inference_mode():
         parts = (cases.histories[start : start + 1024] for start in range(0, len(cases), 1024))

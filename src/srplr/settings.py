@@ -44,7 +44,7 @@ class Settings:
     batch_size: int = _setting(2048, "Targets in a step, over all processes.", ge=1, le=2**20)
     learning_rate: float = _setting(0.002, "Adam's rate.", gt=0)
     negatives: int = _setting(0, "Sampled negatives in the softmax. 0: all items.", ge=0)
-    average: float = _setting(0.0, "Decay of the running average of weights. 0: none.", ge=0, lt=1)
+    average: float = _setting(0.99, "Decay of the running average of weights. 0: none.", ge=0, lt=1)
     sparse: bool = _setting(False, "Update only the item rows that a step touches.")
     mask_rate: float = _setting(0.0, "Chance r of hiding a history event in training.", ge=0, lt=1)
     look_ahead: float = _setting(

@@ -7,6 +7,7 @@ from torch.distributions import kl_divergence
 from torch.testing import assert_close
 
 from srplr.logic import Attention, Beta, conjunction, disjunction, kl, kl_to_all
+from srplr.logic.beta import symmetric_kl
 
 seeds = st.integers(0, 10_000)
 
@@ -70,6 +71,8 @@ def test_kl_agrees_with_torch_distributions(seed):
     ).sum(-1)
     assert_close(kl(items, users[:, None]), expected)
     assert_close(kl_to_all(items, users), expected)
+    both_ways = symmetric_kl(users.symmetric_terms(), items.symmetric_terms())
+    assert_close(both_ways, expected + kl_to_all(users, items).T)
 
 
 def test_extreme_values_stay_finite():

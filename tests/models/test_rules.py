@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -51,8 +50,8 @@ def test_a_basket_and_a_dislike_make_no_rules():
 def test_a_dislike_in_a_history_is_no_positive_evidence():
     table = Rules.count(Sequences.from_lists([[0, 1]] * 3, 2))
     history = replace(Sequences.from_lists([[0]], 2), liked=np.array([False])).histories()
-    evidence = table.evidence(history, torch.tensor([[1]]))[0, 0]
-    assert evidence.nonzero().flatten().tolist() == [rules.AGAINST]
+    evidence = table.evidence(history, np.array([[1]]))[0, 0]
+    assert np.flatnonzero(evidence).tolist() == [rules.AGAINST]
 
 
 def test_pruning_keeps_the_strongest_pairs(monkeypatch):

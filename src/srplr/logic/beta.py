@@ -74,6 +74,11 @@ class Beta:
         vector = torch.cat([self.alpha.digamma() - total, self.beta.digamma() - total], dim=-1)
         return vector, (self.joined * vector).sum(-1) - self.log_normaliser()
 
+    def symmetric_terms(self) -> Tensor:
+        """[θ; s; θ·s], where θ = [α; β] and s is the vector of `kl_terms`. See `symmetric_kl`."""
+        vector = self.kl_terms()[0]
+        return torch.cat([self.joined, vector, (self.joined * vector).sum(-1, keepdim=True)], dim=-1)
+
 
 class Attention(nn.Module):
     """Eq. 5: an operand's logit in each dimension, softly bounded so that exp cannot overflow."""
@@ -121,3 +126,12 @@ def kl_to_all(items: Beta, users: Beta) -> Tensor:
     """KL(item ‖ user) as [users, items], by one matrix product."""
     vectors, constants = items.kl_terms()
     return users.log_normaliser()[:, None] - users.joined @ vectors.T + constants
+
+
+def symmetric_kl(first: Tensor, second: Tensor) -> Tensor:
+    """KL(p ‖ q) + KL(q ‖ p) as [..., m, n], from `symmetric_terms` [..., m, ·] and [..., n, ·].
+
+    The normalisers cancel, leaving (θ_p − θ_q) · (s_p − s_q).
+    """
+    swapped = second[..., :-1].roll(second.shape[-1] // 2, dims=-1)
+    return first[..., -1:] + second[..., -1:].mT - first[..., :-1] @ swapped.mT

@@ -8,22 +8,19 @@ from srplr.data.sequences import Array, Histories
 from srplr.logic import Beta
 from srplr.models.base import Model, Scores
 from srplr.models.rules import N_EVIDENCE, Rules
-from srplr.models.signals import (
-    N_ITEM,
-    N_NETWORK,
-    N_REPEAT,
-    REPEAT_REACH,
-    network_signals,
-    repeat_signals,
-)
+from srplr.models.signals import DISLIKE_RATE, N_ITEM, N_REPEAT, REPEAT_REACH, repeat_signals
 from srplr.models.srplr import SRPLR
 
 POOL = 100
 HIDDEN = 64
 SEEN_BONUS = 3.0
+DISLIKE_COST = 2.0
 # The first two inputs are the coarse score and the network's log-probability; then come the
 # history's length and best coarse score.
-N_INPUTS = 4 + N_EVIDENCE + N_ITEM + N_REPEAT + N_NETWORK
+_EVIDENCE = slice(4, 4 + N_EVIDENCE)
+_ITEM = slice(_EVIDENCE.stop, _EVIDENCE.stop + N_ITEM)
+_REPEAT = slice(_ITEM.stop, _ITEM.stop + N_REPEAT)
+N_INPUTS = _REPEAT.stop
 
 
 class Ranker(nn.Module):
@@ -86,8 +83,7 @@ class FusedScores(Scores):
     def __init__(self, model: Fusion, histories: Histories) -> None:
         self._model, self._histories = model, histories
         if model.network:
-            self._queries = model.network.read(histories)[0]
-            logits = (self._queries @ model.network.catalogue.T).cpu()
+            logits = model.network.score(histories).coarse.cpu()
         else:
             logits = 0.3 * model.item_signals[:, 0].expand(len(histories), -1)
         self._log_chances = logits.log_softmax(1)
@@ -101,25 +97,24 @@ class FusedScores(Scores):
 
     def inputs(self, candidates: Tensor) -> Tensor:
         """[B, P, N_INPUTS]. The parts that a model lacks stay zero."""
-        model, histories = self._model, self._histories
-        inputs = torch.zeros(*candidates.shape, N_INPUTS)
-        own, evidence, item, repeat, network = inputs.split(
-            [4, N_EVIDENCE, N_ITEM, N_REPEAT, N_NETWORK], dim=-1
-        )
-        own[..., 1] = self._log_chances.gather(1, candidates)
-        best = self.coarse.amax(1, keepdim=True)
+        model, histories, items = self._model, self._histories, candidates.numpy()
+        rows, coarse = np.arange(len(items))[:, None], self.coarse.numpy()
+        best = coarse.max(1, keepdims=True)
+        inputs = np.zeros((*items.shape, N_INPUTS), np.float32)
         # Strong rules can lift the coarse score far above a log-probability, so it is shifted.
-        own[..., 0] = self.coarse.gather(1, candidates) - nn.functional.softplus(best + 1)
-        own[..., 2] = torch.from_numpy(np.log(histories.lengths))[:, None]
-        own[..., 3] = best.asinh()
-        item.copy_(nn.functional.embedding(candidates, model.item_signals))
+        inputs[..., 0] = coarse[rows, items] - np.logaddexp(0, best + 1)
+        inputs[..., 1] = self._log_chances.numpy()[rows, items]
+        inputs[..., 2] = np.log(histories.lengths)[:, None]
+        inputs[..., 3] = np.arcsinh(best)
+        inputs[..., _ITEM] = model.item_signals.numpy()[items]
         if model.rules:
-            evidence.copy_(model.rules.evidence(histories, candidates).sqrt_())
+            inputs[..., _EVIDENCE] = np.sqrt(model.rules.evidence(histories, items))
         if model.repeats:
-            repeat.copy_(repeat_signals(histories, candidates, model.n_items).sqrt_())
-        if model.network:
-            network.copy_(network_signals(model.network, histories, candidates, self._queries))
-        return inputs
+            inputs[..., _REPEAT] = np.sqrt(repeat_signals(histories, items, model.n_items))
+        return torch.from_numpy(inputs)
 
     def final(self, candidates: Tensor) -> Tensor:
-        return self._model.ranker(self.inputs(candidates)).double()
+        inputs = self.inputs(candidates)
+        # The ranker predicts likes. An item that many go on to dislike costs more than a miss.
+        risk = inputs[..., _ITEM.start + DISLIKE_RATE]
+        return (self._model.ranker(inputs) - DISLIKE_COST * risk).double()

@@ -50,9 +50,9 @@ class Rules(nn.Module):
         """Add a first estimate of the evidence to scores [B, items], to choose candidates by."""
         _add_far_sums(*self._arguments(histories), scores.numpy())
 
-    def evidence(self, histories: Histories, candidates: Tensor) -> Tensor:
+    def evidence(self, histories: Histories, candidates: Array) -> Array:
         """[B, P, N_EVIDENCE]."""
-        return torch.from_numpy(_evidence(*self._arguments(histories), candidates.numpy()))
+        return _evidence(*self._arguments(histories), candidates)
 
     def affinity(self, item: int) -> Tensor:
         row = slice(int(self.offsets[item]), int(self.offsets[item + 1]))

@@ -1,4 +1,4 @@
-"""The ranker's inputs beside the rules: about the item, its repeats, and the network's view."""
+"""The ranker's inputs beside the network and the rules: about the item, and its repeats."""
 
 import numpy as np
 import torch
@@ -6,12 +6,11 @@ from numba import njit
 from torch import Tensor
 
 from srplr.data.sequences import Array, Histories, Sequences
-from srplr.models.srplr import SRPLR
 
 REPEAT_REACH = 2000  # events
-NEIGHBOURS = 10  # newest events that a candidate is compared with
 TREND_HALF_LIVES = (0.1, 0.02)  # as shares of all events
-N_ITEM, N_REPEAT, N_NETWORK = 6, 4, 7
+N_ITEM, N_REPEAT = 6, 4
+DISLIKE_RATE = 5  # its column
 
 
 def item_signals(sequences: Sequences, timed: bool) -> Tensor:
@@ -42,49 +41,11 @@ def item_signals(sequences: Sequences, timed: bool) -> Tensor:
     return torch.tensor(np.stack(columns, axis=1), dtype=torch.float32)
 
 
-def repeat_signals(histories: Histories, candidates: Tensor, n_items: int) -> Tensor:
+def repeat_signals(histories: Histories, candidates: Array, n_items: int) -> Array:
     """[B, P, N_REPEAT]: how often the history has each candidate, in all, lately and per step."""
     source, recent = histories.source, histories.newest(REPEAT_REACH)
     arrays = source.items, source.liked, source.steps, recent.starts, recent.ends
-    return torch.from_numpy(_repeats(*arrays, candidates.numpy(), n_items))
-
-
-def network_signals(
-    network: SRPLR, histories: Histories, candidates: Tensor, queries: Tensor
-) -> Tensor:
-    """[B, P, N_NETWORK]: the feature network's score, and likeness to the newest liked items.
-
-    Likeness is the cosine of item vectors, and the symmetric KL divergence of Beta embeddings,
-    each to the last item, to the closest (an OR of the history) and on average.
-    """
-    events, real = histories.by_age(min(NEIGHBOURS, int(histories.lengths.max())))
-    recent = torch.from_numpy(histories.source.items[events]).to(network.device)
-    present = torch.from_numpy(real & histories.source.liked[events]).to(network.device)[:, None]
-    candidates = candidates.to(network.device)
-    out = torch.zeros(*candidates.shape, N_NETWORK, device=network.device)
-    fading = present * 0.7 ** torch.arange(events.shape[1], device=network.device)
-    fading = fading / fading.sum(-1, keepdim=True).clamp(min=1e-9)
-
-    def summarise(likeness: Tensor, column: int) -> None:
-        likeness = likeness * present
-        out[..., column], out[..., column + 1] = likeness[..., 0], likeness.amax(-1).relu()
-        out[..., column + 2] = (likeness * fading).sum(-1)
-
-    embed = torch.nn.functional.embedding
-    if network.encoder:
-        dim = network.settings.dim
-        probes = torch.cat([queries[:, None, :dim], embed(recent, network.catalogue)[..., :dim]], 1)
-        products = embed(candidates, network.catalogue[:, :dim]) @ probes.mT
-        out[..., 0] = products[..., 0]
-        summarise(products[..., 1:], 1)
-    if network.head:
-        terms, own = network.logic_terms
-        probes = embed(recent, terms).roll(terms.shape[1] // 2, -1)
-        divergence = (
-            own[candidates][..., None] + own[recent][:, None] - embed(candidates, terms) @ probes.mT
-        )
-        summarise(1 / (1 + divergence / network.head.dim * 4), 4)
-    return out.cpu()
+    return _repeats(*arrays, candidates, n_items)
 
 
 @njit(cache=True, nogil=True)

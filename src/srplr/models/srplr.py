@@ -1,5 +1,6 @@
 """SR-PLR (Yuan et al., IJCAI 2023): a feature network beside a logic network, either optional."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Self
 
@@ -12,6 +13,7 @@ from srplr.data.sequences import Array, Histories
 from srplr.encoders import build_encoder
 from srplr.errors import SettingsError
 from srplr.logic import Beta, conjunction, kl
+from srplr.logic.beta import symmetric_kl
 from srplr.models.base import Network, Scores
 from srplr.models.logic_heads import HEADS
 from srplr.models.losses import contrastive_loss, full_softmax_loss, sampled_softmax_loss
@@ -104,27 +106,25 @@ class SRPLR(Network):
         if not self.head:
             return super().affinity(items)
         both = conjunction(self.head.embed(self.table.weight[items.tolist()]), self.head.attention)
-        # The normalisers cancel in that sum, leaving (θ_v − θ_u) · (s_v − s_u) for θ = [α; β].
-        statistics = both.kl_terms()[0]
-        terms, own = self.logic_terms
-        return terms @ torch.cat([statistics, both.joined]) - own - both.joined @ statistics
+        return -symmetric_kl(self._symmetric_terms, both.symmetric_terms()[None])[:, 0]
 
     @cached_property
     def catalogue(self) -> Tensor:
         """Every item's vector, kept until the mode next changes."""
-        with torch.no_grad():
-            return torch.cat([self.item_vectors(rows) for rows in self.table.weight.split(65_536)])
+        return self._for_all_items(self.item_vectors)
 
     @cached_property
-    def logic_terms(self) -> tuple[Tensor, Tensor]:
-        assert self.head
-        with torch.no_grad():
-            items = self.head.embed(self.table.weight)
-            statistics = items.kl_terms()[0]
-            return torch.cat([items.joined, statistics], 1), (items.joined * statistics).sum(1)
+    def _symmetric_terms(self) -> Tensor:
+        head = self.head
+        assert head
+        return self._for_all_items(lambda rows: head.embed(rows).symmetric_terms())
+
+    @torch.no_grad()
+    def _for_all_items(self, of: Callable[[Tensor], Tensor]) -> Tensor:
+        return torch.cat([of(rows) for rows in self.table.weight.split(65_536)])
 
     def train(self, mode: bool = True) -> Self:
-        for cache in ("catalogue", "logic_terms"):
+        for cache in ("catalogue", "_symmetric_terms"):
             self.__dict__.pop(cache, None)
         return super().train(mode)
 

@@ -35,7 +35,6 @@ PRESETS: dict[str, dict[str, Any]] = {
         "patience": 3,
         "learning_rate": 0.004,
         "negatives": 1024,
-        "average": 0.99,
         "look_ahead": 0.5,
         "dim": 128,
         "layers": 1,

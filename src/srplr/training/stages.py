@@ -32,6 +32,7 @@ from srplr.training.state import State
 
 FEWEST_CASES = 30  # with fewer held-out cases, validation would be noise, and none are held out
 RANKER_CASES = 20_000  # a log with fewer users holds out several steps of each
+LATEST_SHARE = 0.08
 CHECK_SHARE = 5  # one held-out user in this many is kept from the ranker
 STOPPING_CASES = 5000  # for the network inside `auto`, where the exact epoch matters little
 VALIDATION_CELLS = 1_000_000_000  # cases × items
@@ -46,8 +47,9 @@ def fit(
             "No user has a liked event after an earlier one, so there is no order to learn. "
             "Check the user and time columns with `srplr inspect`, or use --model popular."
         )
-    held = hold_out(everything, settings)
+    held = hold_out(everything, settings, log.timed)
     past, cases = everything.select(~held), cases_of(everything, held)
+    cases = cases[cases.histories.lengths > 0]
     repeats = has_repeats(everything)
     mask_seen = settings.seen == "mask" or (settings.seen == "auto" and not repeats)
     fused = settings.model in FUSED
@@ -66,8 +68,9 @@ def fit(
         network = _new_network(settings, everything)
         most = min(STOPPING_CASES, VALIDATION_CELLS // past.n_items) if fused else len(cases)
         stopping = cases.sample(most, settings.seed)
+        masked = mask_seen and (fused or settings.seen == "mask")  # the paper keeps seen items
         course = train(
-            network, Examples(past), settings.epochs, stopping, mask_seen=mask_seen, **options
+            network, Examples(past), settings.epochs, stopping, mask_seen=masked, **options
         )
 
     with seeded(settings.seed):
@@ -85,7 +88,7 @@ def fit(
     if settings.refit and held.any():
         del model, past
         if network and not course.fault:
-            epochs = math.ceil(course.best_epoch / 3)
+            epochs = math.ceil(course.best_epoch / 2)
             reporter.say(f"Learning from the held-out events too, for {epochs} more epochs.")
             course.fault = train(network, Examples(everything), epochs, stage=1, **options).fault
         model = assemble(settings, network, ranker, everything, log.timed, repeats)
@@ -109,22 +112,26 @@ def assemble(
     return Fusion(network, rules, ranker, item_signals(sequences, timed), repeats)
 
 
-def hold_out(sequences: Sequences, settings: Settings) -> Array:
+def hold_out(sequences: Sequences, settings: Settings, timed: bool) -> Array:
     """Mark the validation events: the newest steps of users who have enough."""
     steps = liked_steps(sequences)[1]
-    most = settings.validation_cases
-    if settings.model in FUSED:
+    most, fused = settings.validation_cases, settings.model in FUSED
+    if fused:
         counts = np.clip(steps // 10, 1, max(RANKER_CASES // len(steps), 1)) * (steps >= 2)
-        most = min(
-            most, int(np.maximum(steps - 1, 0).sum()) // 3
-        )  # short sessions must still train
+        targets = int(np.maximum(steps - 1, 0).sum())
+        most = min(most, targets // 3)  # short sessions must leave something to train on
     else:
         counts = (steps >= 3).astype(np.int64)
     order = np.random.default_rng(settings.seed).permutation(len(steps))
     counts[order[np.cumsum(counts[order]) > most]] = 0
-    return newest_steps(
-        sequences, counts * (counts.sum() >= min(FEWEST_CASES, settings.validation_cases))
-    )
+    if counts.sum() < min(FEWEST_CASES, settings.validation_cases):
+        counts[:] = 0
+    held = newest_steps(sequences, counts)
+    if fused and timed and 0 < counts.sum() < min(RANKER_CASES, most) / 2:
+        # With few users, add the log's last events, which show how newcomers and trends behave.
+        last = len(held) - min(int(LATEST_SHARE * len(held)), RANKER_CASES // 2) - 1
+        held |= sequences.times > np.partition(sequences.times, last)[last]
+    return held
 
 
 def _new_network(settings: Settings, sequences: Sequences) -> Network:
