@@ -38,18 +38,15 @@ def logged_dislikes(seed: int) -> None:
     left = whole.offsets[1:][whole.owners] - np.arange(len(whole.items))
     held = left <= HELD_SHARE * np.diff(whole.offsets)[whole.owners]
     liked, disliked = cases_of(whole, held), cases_of(replace(whole, liked=~whole.liked), held)
+    disliked = replace(disliked, histories=replace(disliked.histories, source=whole))
     results = []
     for keep in (np.ones(len(held), bool), whole.liked):  # ours, then the control
         visible = replace(log, sequences=whole.select(keep & ~held))
         model = fit(visible, resolve({"seed": seed}, visible.sequences)).model
         # The control may not list a film that the user has rated either, so it is given that much.
-        barred = replace(liked.histories, source=whole)
-        ndcg = ranks_of(model, liked.histories.select(keep), barred, liked.targets)
-        places = ranks_of(
-            model,
-            disliked.histories.select(keep),
-            replace(disliked.histories, source=whole),
-            disliked.targets,
+        ndcg, places = (
+            ranks_of(model, cases.histories.select(keep), cases.histories, cases.targets)
+            for cases in (liked, disliked)
         )
         results.append(((ndcg <= 10) / np.log2(ndcg + 1), np.log10(places), (places <= 100) * 1.0))
     names = (

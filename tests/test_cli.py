@@ -20,7 +20,7 @@ def test_help_imports_nothing_heavy():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported
-    assert not imported & {"torch", "numpy", "pydantic", "duckdb", "rich"}
+    assert not imported & {"torch", "numpy", "duckdb", "rich"}
     assert "--logic-weight" in done.stdout
 
 

@@ -1,7 +1,4 @@
-"""Every setting, with its default, range and meaning.
-
-These are plain dataclasses, so that the command line can list them without importing pydantic.
-"""
+"""Every setting, with its default, range and meaning. Plain dataclasses keep --help quick."""
 
 import difflib
 import tomllib
@@ -45,6 +42,7 @@ class Settings:
     learning_rate: float = _setting(0.002, "Adam's rate.", gt=0)
     negatives: int = _setting(0, "Sampled negatives in the softmax. 0: all items.", ge=0)
     average: float = _setting(0.99, "Decay of the running average of weights. 0: none.", ge=0, lt=1)
+    bfloat16: bool = _setting(True, "Train in bfloat16 where the hardware has it built in.")
     sparse: bool = _setting(False, "Update only the item rows that a step touches.")
     mask_rate: float = _setting(0.0, "Chance r of hiding a history event in training.", ge=0, lt=1)
     look_ahead: float = _setting(

@@ -82,3 +82,11 @@ def test_extreme_values_stay_finite():
     distance = kl(items, user).sum()
     distance.backward()
     assert distance.isfinite() and raw.grad.isfinite().all()
+
+
+@given(seeds)
+def test_the_gradients_of_kl_equal_those_of_torch_distributions(seed):
+    raw = [draw(seed + n).joined.double().requires_grad_() for n in range(2)]
+    ours = kl(*map(Beta.split, raw))
+    theirs = kl_divergence(*(TorchBeta(*part.chunk(2)) for part in raw)).sum()
+    assert_close(torch.autograd.grad(ours, raw), torch.autograd.grad(theirs, raw))

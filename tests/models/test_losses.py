@@ -40,6 +40,20 @@ def test_the_sampled_softmax_is_the_plain_one_over_the_target_and_the_sample(pro
     assert_same(ours, plain, [queries, vectors])
 
 
+@pytest.mark.parametrize("offset", [0.0, 5.0], ids=["centred", "far from zero"])
+def test_bfloat16_products_keep_the_loss_and_its_gradients(offset):
+    torch.manual_seed(0)
+    queries = torch.randn(300, 16, requires_grad=True)
+    vectors = (offset + 0.5 * torch.randn(200, 16)).requires_grad_()
+    targets = torch.randint(200, (300,))
+    ours = losses.full_softmax_loss(queries, vectors, targets, torch.bfloat16)
+    plain = cross_entropy(queries @ vectors.T, targets)
+    assert ours.item() == pytest.approx(plain.item(), rel=1e-3)
+    gradients = (torch.autograd.grad(loss, [queries, vectors]) for loss in (ours, plain))
+    for rounded, exact in zip(*gradients, strict=True):
+        assert 0 < (rounded - exact).norm() < 0.02 * exact.norm()
+
+
 def test_the_contrastive_loss_by_hand():
     views = torch.eye(2)  # each row meets its counterpart at 1, and two others at 0
     assert losses.contrastive_loss(views, views).item() == pytest.approx(math.log(math.e + 2) - 1)

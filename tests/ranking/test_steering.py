@@ -122,3 +122,20 @@ def test_logged_dislikes_are_learned_and_never_served():
         > share(model.recommend(user="critic"), "a")
     )
     assert "a0" not in model.recommend(user="critic", k=99, seen="keep").ids
+
+
+def test_an_item_that_many_dislike_falls_furthest_for_a_critical_user():
+    """`risky` and `safe` are liked equally often, so only the logged dislikes tell them apart."""
+    rows = [
+        (f"{item}{n}", i, 5) for item in ("safe", "risky") for n in range(9) for i in ("x", item)
+    ]
+    rows += [(f"sorry{n}", "risky", 1) for n in range(9)]
+    rows += [("critic", f"other{n}", 1) for n in range(4)] + [("critic", "x", 5), ("fan", "x", 5)]
+    log = pa.Table.from_pylist([{"user": u, "item": i, "rating": r} for u, i, r in rows])
+    model = Recommender("rules", dislike_rating=2).fit(log)
+
+    def lead(user):
+        scores = {entry.item: entry.score for entry in model.recommend(user=user)}
+        return scores["safe"] - scores["risky"]
+
+    assert lead("critic") > lead("fan") + 0.3 > 0.6

@@ -21,7 +21,9 @@ CPU = torch.device("cpu")
 def check(chosen):
     rng = np.random.default_rng(0)
     sequences = Sequences.from_lists([rng.integers(30, size=3 + n % 7) for n in range(21)], 30)
-    settings = resolve(chosen | {"dropout": 0, "look_ahead": 0, "not_operands": 0})
+    settings = resolve(
+        chosen | {"bfloat16": False, "dropout": 0, "look_ahead": 0, "not_operands": 0}
+    )
     with loop.seeded(0):
         shared = build_network(settings, 30, 21)
     whole, epoch = copy.deepcopy(shared), Epoch(Examples(sequences), settings, [0])

@@ -72,12 +72,16 @@ class Beta:
         """(v, c) such that KL(self ‖ u) = u.log_normaliser() − u.joined · v + c, for every u."""
         total = self.concentration.digamma()
         vector = torch.cat([self.alpha.digamma() - total, self.beta.digamma() - total], dim=-1)
-        return vector, (self.joined * vector).sum(-1) - self.log_normaliser()
+        # c = θ·v − ln B(θ), and v is the gradient of ln B, so only v's own gradient is left.
+        fixed = Beta(self.alpha.detach(), self.beta.detach())
+        return vector, (fixed.joined * vector).sum(-1) - fixed.log_normaliser()
 
     def symmetric_terms(self) -> Tensor:
         """[θ; s; θ·s], where θ = [α; β] and s is the vector of `kl_terms`. See `symmetric_kl`."""
         vector = self.kl_terms()[0]
-        return torch.cat([self.joined, vector, (self.joined * vector).sum(-1, keepdim=True)], dim=-1)
+        return torch.cat(
+            [self.joined, vector, (self.joined * vector).sum(-1, keepdim=True)], dim=-1
+        )
 
 
 class Attention(nn.Module):

@@ -1,6 +1,7 @@
 """What ranking needs from a model, and what training needs from a network."""
 
 from collections.abc import Iterable
+from functools import cache
 from typing import Any
 
 import torch
@@ -20,7 +21,9 @@ class Scores:
 
     def final(self, candidates: Tensor) -> Tensor:
         """[B, P]: the log-probability that each candidate comes next."""
-        return self.coarse.gather(1, candidates).double() - self.coarse.logsumexp(1, keepdim=True)
+        # log_softmax is one fused pass, and so the faster way to the normaliser.
+        normaliser = self.coarse[:, :1] - self.coarse.log_softmax(1)[:, :1]
+        return self.coarse.gather(1, candidates).double() - normaliser
 
 
 class Model(nn.Module):
@@ -52,6 +55,13 @@ class Network(Model):
     def device(self) -> torch.device:
         return self.table.weight.device
 
+    @property
+    def product_type(self) -> torch.dtype:
+        """The type of the large matrix products. Weights and Beta functions stay as they are."""
+        if self.training and self.settings.bfloat16 and _has_bfloat16(self.device):
+            return torch.bfloat16
+        return self.table.weight.dtype
+
     def forward(self, batch: Batch) -> Tensor:
         raise NotImplementedError
 
@@ -63,3 +73,10 @@ class Network(Model):
         vectors = self.table.weight
         centre = nn.functional.normalize(vectors[items.tolist()], dim=1).mean(0)
         return vectors @ centre / vectors.norm(dim=1).clamp(min=1e-12)
+
+
+@cache
+def _has_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))

@@ -8,13 +8,20 @@ from srplr.data.sequences import Array, Histories
 from srplr.logic import Beta
 from srplr.models.base import Model, Scores
 from srplr.models.rules import N_EVIDENCE, Rules
-from srplr.models.signals import DISLIKE_RATE, N_ITEM, N_REPEAT, REPEAT_REACH, repeat_signals
+from srplr.models.signals import (
+    DISLIKE_RATE,
+    N_ITEM,
+    N_REPEAT,
+    REPEAT_REACH,
+    dislike_risk,
+    repeat_signals,
+)
 from srplr.models.srplr import SRPLR
 
 POOL = 100
 HIDDEN = 64
 SEEN_BONUS = 3.0
-DISLIKE_COST = 2.0
+DISLIKE_COST = 3.0  # the power of the chance of liking; chosen on validation
 # The first two inputs are the coarse score and the network's log-probability; then come the
 # history's length and best coarse score.
 _EVIDENCE = slice(4, 4 + N_EVIDENCE)
@@ -63,6 +70,7 @@ class Fusion(Model):
         self.network, self.rules, self.ranker = network, rules, ranker
         self.n_items, self.repeats = len(item_signals), repeats
         self.register_buffer("item_signals", item_signals)
+        self.has_dislikes = bool(item_signals[:, DISLIKE_RATE].any())
 
     def score(self, histories: Histories) -> "FusedScores":
         return FusedScores(self, histories)
@@ -93,12 +101,16 @@ class FusedScores(Scores):
         if model.repeats:
             rows, events = histories.newest(REPEAT_REACH).events()
             coarse.numpy()[rows, histories.source.items[events]] += SEEN_BONUS
-        super().__init__(coarse)
+        # The ranker predicts likes, and never sees this cost: a dislike is worse than a miss.
+        self._likely, self._cost = coarse, None
+        if model.has_dislikes:
+            self._cost = DISLIKE_COST * dislike_risk(histories, model.item_signals[:, DISLIKE_RATE])
+        super().__init__(coarse if self._cost is None else coarse - self._cost)
 
     def inputs(self, candidates: Tensor) -> Tensor:
         """[B, P, N_INPUTS]. The parts that a model lacks stay zero."""
         model, histories, items = self._model, self._histories, candidates.numpy()
-        rows, coarse = np.arange(len(items))[:, None], self.coarse.numpy()
+        rows, coarse = np.arange(len(items))[:, None], self._likely.numpy()
         best = coarse.max(1, keepdims=True)
         inputs = np.zeros((*items.shape, N_INPUTS), np.float32)
         # Strong rules can lift the coarse score far above a log-probability, so it is shifted.
@@ -114,7 +126,5 @@ class FusedScores(Scores):
         return torch.from_numpy(inputs)
 
     def final(self, candidates: Tensor) -> Tensor:
-        inputs = self.inputs(candidates)
-        # The ranker predicts likes. An item that many go on to dislike costs more than a miss.
-        risk = inputs[..., _ITEM.start + DISLIKE_RATE]
-        return (self._model.ranker(inputs) - DISLIKE_COST * risk).double()
+        scores = self._model.ranker(self.inputs(candidates)).double()
+        return scores if self._cost is None else scores - self._cost.gather(1, candidates)

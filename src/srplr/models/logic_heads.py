@@ -88,7 +88,7 @@ class KLHead(LogicHead):
         super().__init__(settings)
         self.log_decay = nn.Parameter(torch.tensor(math.log(0.3)))
         self.scale = KL_SCALE / self.dim
-        self.drop = Dropout(KL_DROPOUT)
+        self.drop = Dropout(KL_DROPOUT if settings.dropout else 0.0)
 
     def embed(self, rows: Tensor) -> Beta:
         raw = nn.functional.normalize(self.transfer(rows), dim=-1) * (2 * self.dim) ** 0.5

@@ -8,12 +8,14 @@ from torch import Tensor, nn
 
 CPU_TILE_CELLS, GPU_TILE_CELLS = 1_600_000, 250_000_000
 LN2 = math.log(2)
+SAFE_LOGIT = 60.0  # below it, exp neither overflows nor vanishes, and needs no shift
 
 
 class _TiledSoftmax(torch.autograd.Function):
     """The loss and its gradients in one pass over a reused tile of logits.
 
-    The tile is [items, rows] and in base 2, because both are faster on a CPU.
+    The tile is [items, rows] and in base 2, because both are faster on a CPU. Only the tile and
+    its three products are of type `dtype`: the target's own terms keep full precision.
     With `own`, the last item's logits are replaced by it, and item `skip[t]` is left out for t.
     """
 
@@ -25,28 +27,36 @@ class _TiledSoftmax(torch.autograd.Function):
         targets: Tensor,
         own: Tensor | None,
         skip: Tensor | None,
+        dtype: torch.dtype,
     ) -> Tensor:
         cells = CPU_TILE_CELLS if queries.is_cpu else GPU_TILE_CELLS
         tiles = -(-len(queries) // max(cells // len(vectors), 128))
         size = -(-len(queries) // tiles)
-        buffer = queries.new_empty(size * len(vectors))
-        query_grad, vector_grad = torch.empty_like(queries), torch.zeros_like(vectors)
+        buffer = queries.new_empty(size * len(vectors), dtype=dtype)
+        narrow, scaled = vectors.to(dtype), (queries / LN2).to(dtype)
+        query_grad, vector_grad = torch.empty_like(queries), torch.zeros_like(narrow)
         losses = queries.new_empty(len(queries))
+        bounded = queries.is_cpu and _largest_logit(queries, vectors, own) < SAFE_LOGIT
         for start in range(0, len(queries), size):
             rows = slice(start, start + size)
-            part, wanted = queries[rows], targets[None, rows]
+            part = queries[rows]
             tile = buffer[: len(part) * len(vectors)].view(len(vectors), -1)
-            torch.mm(vectors, (part / LN2).T, out=tile)
+            torch.mm(narrow, scaled[rows].T, out=tile)
             if own is not None and skip is not None:
                 tile.scatter_(0, skip[None, rows], -torch.inf)
                 tile[-1] = own[rows] / LN2
-            target_logits = tile.sub_(tile.amax(0)).gather(0, wanted)[0]
-            totals = tile.exp2_().sum(0)
+            if not bounded:
+                tile.sub_(tile.amax(0))
+            target_logits = tile.gather(0, targets[None, rows])[0]
+            totals = tile.exp2_().sum(0).to(queries.dtype)
             losses[rows] = totals.log() - LN2 * target_logits
-            tile.scatter_add_(0, wanted, -totals[None])  # the logits' gradient, times `totals`
-            torch.div(tile.T @ vectors, totals[:, None], out=query_grad[rows])
-            vector_grad.addmm_(tile, part / totals[:, None])
-        ctx.save_for_backward(query_grad, vector_grad, None if own is None else (-losses).expm1())
+            torch.div(tile.T @ narrow, totals[:, None], out=query_grad[rows])
+            vector_grad.addmm_(tile, (part / totals[:, None]).to(dtype))
+        ctx.save_for_backward(
+            query_grad.sub_(vectors[targets]),
+            vector_grad.to(vectors.dtype).index_add_(0, targets, queries, alpha=-1),
+            None if own is None else (-losses).expm1(),
+        )
         return losses.mean()
 
     @staticmethod
@@ -54,16 +64,31 @@ class _TiledSoftmax(torch.autograd.Function):
         query_grad, vector_grad, own_grad = ctx.saved_tensors
         scale = grad / len(query_grad)
         own_grad = None if own_grad is None else own_grad * scale
-        return query_grad * scale, vector_grad * scale, None, own_grad, None
+        return query_grad * scale, vector_grad * scale, None, own_grad, None, None
 
 
-def full_softmax_loss(queries: Tensor, vectors: Tensor, targets: Tensor) -> Tensor:
+def _largest_logit(queries: Tensor, vectors: Tensor, own: Tensor | None) -> Tensor:
+    """A bound on the logits' size, by the Cauchy–Schwarz inequality."""
+    bound = queries.norm(dim=1).max() * vectors.norm(dim=1).max()
+    return bound if own is None else bound.maximum(own.abs().max())
+
+
+def full_softmax_loss(
+    queries: Tensor, vectors: Tensor, targets: Tensor, dtype: torch.dtype | None = None
+) -> Tensor:
     """Mean cross-entropy of queries [T, D] against all item vectors [N, D]."""
-    return _TiledSoftmax.apply(queries, vectors, targets, None, None)
+    # A shift of all items changes nothing, and centred logits lose least to rounding.
+    centred = vectors - vectors.detach().mean(0)
+    return _TiledSoftmax.apply(queries, centred, targets, None, None, dtype or queries.dtype)
 
 
 def sampled_softmax_loss(
-    queries: Tensor, own: Tensor, others: Tensor, targets: Tensor, negatives: Tensor
+    queries: Tensor,
+    own: Tensor,
+    others: Tensor,
+    targets: Tensor,
+    negatives: Tensor,
+    dtype: torch.dtype | None = None,
 ) -> Tensor:
     """Each target's vector `own` [T, D] against the vectors `others` of sorted `negatives` [n].
 
@@ -72,8 +97,10 @@ def sampled_softmax_loss(
     last = torch.full_like(targets, len(negatives))
     places = torch.searchsorted(negatives, targets).clamp(max=len(negatives) - 1)
     skip = torch.where(negatives[places] == targets, places, last)
-    vectors = nn.functional.pad(others, (0, 0, 0, 1))
-    return _TiledSoftmax.apply(queries, vectors, last, (queries * own).sum(-1), skip)
+    centre = others.detach().mean(0)
+    vectors = nn.functional.pad(others - centre, (0, 0, 0, 1))
+    own_logits = (queries * (own - centre)).sum(-1)
+    return _TiledSoftmax.apply(queries, vectors, last, own_logits, skip, dtype or queries.dtype)
 
 
 def contrastive_loss(first: Tensor, second: Tensor) -> Tensor:

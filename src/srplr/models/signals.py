@@ -11,6 +11,7 @@ REPEAT_REACH = 2000  # events
 TREND_HALF_LIVES = (0.1, 0.02)  # as shares of all events
 N_ITEM, N_REPEAT = 6, 4
 DISLIKE_RATE = 5  # its column
+DISLIKE_REACH, USER_PRIOR = 50, 5  # events
 
 
 def item_signals(sequences: Sequences, timed: bool) -> Tensor:
@@ -39,6 +40,20 @@ def item_signals(sequences: Sequences, timed: bool) -> Tensor:
         (dislikes + 4 * (1 - liked.mean())) / (dislikes + counts + 4),
     ]
     return torch.tensor(np.stack(columns, axis=1), dtype=torch.float32)
+
+
+def dislike_risk(histories: Histories, item_rates: Tensor) -> Tensor:
+    """[B, items]: −ln of the chance that the user likes the item, against an average item.
+
+    The odds of a dislike are the user's own, lately, times the item's over the average.
+    """
+    usual = float(item_rates.mean())
+    events, real = histories.by_age(DISLIKE_REACH)
+    dislikes = (real & ~histories.source.liked[events]).sum(1)
+    user_rates = (dislikes + USER_PRIOR * usual) / (real.sum(1) + USER_PRIOR)
+    user_odds = torch.tensor(user_rates / (1 - user_rates), dtype=torch.float32)[:, None]
+    item_odds = item_rates / (1 - item_rates) * (1 - usual) / usual
+    return (user_odds * item_odds).log1p_().sub_(user_odds.log1p())
 
 
 def repeat_signals(histories: Histories, candidates: Array, n_items: int) -> Array:

@@ -12,7 +12,7 @@ from srplr.data.packing import Packed, pack
 from srplr.data.sequences import Array, Histories
 from srplr.encoders import build_encoder
 from srplr.errors import SettingsError
-from srplr.logic import Beta, conjunction, kl
+from srplr.logic import Beta, conjunction
 from srplr.logic.beta import symmetric_kl
 from srplr.models.base import Network, Scores
 from srplr.models.logic_heads import HEADS
@@ -37,7 +37,7 @@ class SRPLR(Network):
 
     def forward(self, batch: Batch) -> Tensor:
         """Eq. 12."""
-        settings = self.settings
+        settings, dtype = self.settings, self.product_type
         negated = None
         if self.head and settings.not_operands:
             items, found = batch.untouched(settings.not_operands)
@@ -48,17 +48,18 @@ class SRPLR(Network):
             negatives = batch.tensor(batch.negatives)
             vectors = self.item_vectors(self.table(torch.cat([batch.targets, negatives])))
             own, others = vectors.split([len(queries), len(negatives)])
-            loss = sampled_softmax_loss(queries, own, others, batch.targets, negatives)
+            loss = sampled_softmax_loss(queries, own, others, batch.targets, negatives, dtype)
         else:
             rows = self.table.weight
             if settings.sparse:
                 rows = self.table(torch.arange(self.n_items, device=self.device))
-            loss = full_softmax_loss(queries, self.item_vectors(rows), batch.targets)
+            loss = full_softmax_loss(queries, self.item_vectors(rows), batch.targets, dtype)
 
         if self.head and users and settings.logic_weight:  # Eq. 8
             negative, found = batch.untouched(1)
             pair = self.head.embed(self.table(torch.cat([batch.targets[:, None], negative], dim=1)))
-            near, far = kl(pair, users[:, None]).unbind(1)
+            vectors, constants = pair.kl_terms()  # KL's user-only term cancels in the difference
+            near, far = (constants - (users.joined[:, None] * vectors).sum(-1)).unbind(1)
             logic_loss = (nn.functional.softplus(near - far) * found[:, 0]).mean()
             loss = loss + settings.logic_weight * logic_loss
         if self.head and settings.norm_penalty:
@@ -138,8 +139,8 @@ class SRPLR(Network):
         rows = rows.addcmul(
             packed.disliked[..., None], self.dislike_shift.addcmul(rows, self.dislike_gain)
         )
-        if rows.is_cuda and self.training and torch.cuda.is_bf16_supported(False):
-            with torch.autocast("cuda", torch.bfloat16):
+        if self.product_type == torch.bfloat16:
+            with torch.autocast(rows.device.type, torch.bfloat16):
                 hidden = self.encoder(rows, packed).float()
         else:
             hidden = self.encoder(rows, packed)

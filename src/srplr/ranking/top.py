@@ -1,5 +1,6 @@
 """The one path from a model's scores to ranked lists, for evaluation and serving alike."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,7 @@ from srplr.models.base import Model, Scores
 
 NO_ITEM = -1
 TILE_CELLS, FEWEST_ROWS, MOST_ROWS = 4_000_000, 64, 512
+GROUPED_CELLS = 50_000  # with fewer scores, one plain `topk` is faster
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,11 +56,31 @@ def shortlist(
     if not mask_seen:
         disliked = ~histories.source.liked[events]
         rows, events = rows[disliked], events[disliked]
-    coarse = scores.coarse.clone() if bias is None else scores.coarse + bias.to(scores.coarse)
+    coarse = scores.coarse if bias is None else scores.coarse + bias.to(scores.coarse)
+    coarse = coarse.contiguous()
+    cells = coarse.view(-1)
     barred = torch.from_numpy(rows * coarse.shape[1] + histories.source.items[events])
-    coarse.view(-1).index_fill_(0, barred.to(coarse.device), -torch.inf)
-    best, candidates = coarse.topk(min(size, coarse.shape[1]), sorted=False)
+    barred = barred.to(coarse.device)
+    kept = cells[barred]
+    cells.index_fill_(0, barred, -torch.inf)
+    best, candidates = top_k(coarse, min(size, coarse.shape[1]))
+    cells.index_copy_(0, barred, kept)  # cheaper than working on a copy
     return candidates, best > -torch.inf
+
+
+def top_k(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """`topk` of [B, N], unsorted. The k best lie in the k groups with the greatest maxima."""
+    count, total = scores.shape
+    size = math.isqrt(total // k)
+    if size < 4 or scores.numel() < GROUPED_CELLS:
+        return scores.topk(k, sorted=False)
+    groups = total // size  # group g holds the items g, g + groups, g + 2 groups, ...
+    maxima = scores[:, : size * groups].unflatten(1, (size, groups)).amax(1)
+    places = torch.arange(total, device=scores.device)
+    members = maxima.topk(k, sorted=False).indices[..., None] + places[: size * groups : groups]
+    items = torch.cat([members.flatten(1), places[size * groups :].expand(count, -1)], dim=1)
+    best, chosen = scores.gather(1, items).topk(k, sorted=False)
+    return best, items.gather(1, chosen)
 
 
 def scored(
