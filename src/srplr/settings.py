@@ -41,6 +41,8 @@ class Settings:
     batch_size: int = _setting(2048, "Targets in a step, over all processes.", ge=1, le=2**20)
     learning_rate: float = _setting(0.002, "Adam's rate.", gt=0)
     negatives: int = _setting(0, "Sampled negatives in the softmax. 0: all items.", ge=0)
+    pairwise: bool = _setting(False, "LINN and NCR: their published loss, with one negative.")
+    spare_seen: bool = _setting(False, "Do not sample a history's own items as its negatives.")
     average: float = _setting(0.99, "Decay of the running average of weights. 0: none.", ge=0, lt=1)
     bfloat16: bool = _setting(True, "Train in bfloat16 where the hardware has it built in.")
     sparse: bool = _setting(False, "Update only the item rows that a step touches.")

@@ -78,6 +78,7 @@ FORMS = {
     "fractions": text(time=lambda t: f"{t}.000"),
     "decimal comma": text(";", time=lambda t: f"{t},0"),
     "thousands": text(";", time=lambda t: f"{t:,}"),
+    "spreadsheet days": text(time=lambda t: f"{25_569 + t / DAY:.9f}"),
     "iso": dated("%Y-%m-%dT%H:%M:%SZ"),
     "iso with an offset": dated("%Y-%m-%d %H:%M:%S%z", timezone(timedelta(hours=-9.5))),
     "day first": dated("%d/%m/%Y %H:%M:%S"),

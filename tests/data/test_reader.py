@@ -105,6 +105,11 @@ def test_dislikes_are_never_guessed(reading, liked, read):
     assert read(SIGNED, **reading).sequences.liked.tolist() == liked
 
 
+def test_a_missing_rating_is_no_dislike(read):
+    log = read("user,item,rating\na,x,1\na,y,NA\na,z,\n", dislike_rating=2)
+    assert log.sequences.liked.tolist() == [False, True, True]
+
+
 def test_a_misspelt_event_type_is_refused(read):
     with pytest.raises(DataError, match="buy, skip, view"):
         read(SIGNED, event_types=("purchase",))

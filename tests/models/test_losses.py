@@ -32,10 +32,11 @@ def test_the_tiled_softmax_equals_the_plain_one(problem):
 def test_the_sampled_softmax_is_the_plain_one_over_the_target_and_the_sample(problem):
     queries, vectors, targets = problem
     negatives, every = torch.arange(0, 45, 3), torch.arange(50)
-    counted = torch.isin(every, negatives) | (every == targets[:, None])
+    spared = torch.stack([targets, (targets + 3) % 50, torch.full_like(targets, -1)], dim=1)
+    counted = torch.isin(every, negatives) & (every != spared[:, 1:2]) | (every == spared[:, :1])
     plain = cross_entropy((queries @ vectors.T).masked_fill(~counted, -torch.inf), targets)
     ours = losses.sampled_softmax_loss(
-        queries, vectors[targets], vectors[negatives], targets, negatives
+        queries, vectors[targets], vectors[negatives], spared, negatives
     )
     assert_same(ours, plain, [queries, vectors])
 

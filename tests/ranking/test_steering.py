@@ -78,7 +78,7 @@ def test_a_query_steers_a_history(model):
 
 
 def test_titles_categories_and_python_operators(model):
-    built = (Item("THE A1") | Item("c1")) & ~Category("taste b")
+    built = (Item("THE\u00a0 A1") | Item("c1")) & ~Category("taste b")
     answer = model.recommend(query=built, k=200)
     assert answer == model.recommend(query='(a1 OR "The c1") AND NOT "Taste b"', k=200)
     assert len(answer) == 126 - 26 - 2

@@ -92,6 +92,12 @@ class Batch:
         items, found = self.examples.untouched(self.histories.users, count, self.rng)
         return self.tensor(items), self.tensor(found)
 
+    def seen(self) -> Tensor:
+        """[T, m]: the liked items of each target's history, padded with −1."""
+        source = self.histories.source
+        events, real = self.histories.by_age(self.histories.lengths.max())
+        return self.tensor(np.where(real & source.liked[events], source.items[events], -1))
+
     def tensor(self, array: Array) -> Tensor:
         return torch.from_numpy(array).to(self.targets.device, non_blocking=True)
 

@@ -1,5 +1,6 @@
 """Finding items by id, title or category."""
 
+import unicodedata
 from collections import defaultdict
 from functools import cached_property
 from itertools import islice
@@ -9,6 +10,11 @@ import numpy as np
 from srplr.data.log import Log
 from srplr.data.sequences import Array
 from srplr.data.vocabulary import Id
+
+
+def _key(name: str) -> str:
+    """A title or category as people retype it: in any letter case, with any kind of spaces."""
+    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
 
 
 class Catalogue:
@@ -27,10 +33,10 @@ class Catalogue:
     def matches(self, name: Id) -> list[int]:
         """The item with this id or, failing that, those with this title in any letter case."""
         code = self._log.items.code(name)
-        return self._by_title.get(str(name).strip().casefold(), []) if code is None else [code]
+        return self._by_title.get(_key(str(name)), []) if code is None else [code]
 
     def members(self, category: str) -> Array | None:
-        return self._by_category.get(category.strip().casefold())
+        return self._by_category.get(_key(category))
 
     def search(self, text: str, limit: int) -> list[int]:
         """Items whose title or id has every word of the text: exact matches, then by popularity."""
@@ -61,7 +67,7 @@ class Catalogue:
         index = defaultdict(list)
         for code in range(len(self.ids)):
             if title := self.title(code):
-                index[title.casefold()].append(code)
+                index[_key(title)].append(code)
         return index
 
     @cached_property
@@ -69,5 +75,5 @@ class Catalogue:
         index = defaultdict(list)
         for code in range(len(self.ids)):
             for category in self.categories(code):
-                index[category.casefold()].append(code)
+                index[_key(category)].append(code)
         return {category: np.array(codes) for category, codes in index.items()}

@@ -35,6 +35,7 @@ PLACEHOLDERS = (
     "\\n", "unknown", "undefined", "guest", "anonymous", "(not set)",
     "00000000-0000-0000-0000-000000000000",
 )  # fmt: skip
+MISSING = ("na", "n/a", "#n/a", "nat", "nan", "null", "\\n")  # in a column of times or numbers
 # A placeholder is implausible with this many rows, and this many times the busiest real id's.
 PLACEHOLDER_ROWS, PLACEHOLDER_RATIO = 20, 3
 
@@ -138,7 +139,7 @@ class _Reader:
         if "time" in roles:
             if not self._count("time NOTNULL") and self._count("true"):
                 raise DataError(f"The column '{roles['time']}' is blank. Pass --time-column none.")
-            self._drop("blank time", "time IS NULL OR lower(time) IN ('na', 'nat', 'nan', 'null')")
+            self._drop("blank time", "time IS NULL OR lower(time) IN ?", MISSING)
         if "quantity" in roles and not reading.dislike_returns:
             if returns := self._count("quantity LIKE '-%'"):
                 self.account.notes.append(
@@ -190,7 +191,7 @@ class _Reader:
     def _build(self) -> Log:
         reading, timed, time = self.reading, "time" in self._roles, "raw.rowid"
         if timed:
-            time, order = time_sql(self.db, "raw", reading.date_order)
+            time, order = time_sql(self.db, "raw", reading.date_order, self._roles["time"])
             reading = replace(reading, date_order=order)
         users = self._vocabulary("user", "id")
         items = self._vocabulary("item", "md5_number(id)")  # so that a code says nothing
@@ -269,8 +270,9 @@ class _Reader:
         return details
 
     def _require(self, role: str, parsed: str, kind: str) -> None:
-        sql = f'SELECT rowid, {role}, "offset" FROM raw WHERE {role} NOTNULL AND ({parsed}) IS NULL'
-        if bad := self.db.execute(f"{sql} ORDER BY rowid LIMIT 1").fetchone():
+        sql = f"""SELECT rowid, {role}, "offset" FROM raw
+            WHERE lower({role}) NOT IN ? AND ({parsed}) IS NULL ORDER BY rowid LIMIT 1"""
+        if bad := self.db.execute(sql, [MISSING]).fetchone():
             value = f"{bad[1]} {bad[2]}" if role == "time" and bad[2] else bad[1]
             raise DataError(
                 f"'{value[:80]}' in column '{self._roles[role]}', {self._place(bad[0])}, is not "
@@ -283,9 +285,8 @@ class _Reader:
         return f"{place} of file {file + 1}" if len(self.file_ends) > 1 else place
 
     def _count(self, condition: str, *values: object) -> int:
-        return self.db.execute(f"SELECT count(*) FROM raw WHERE {condition}", values).fetchall()[0][
-            0
-        ]
+        sql = f"SELECT count(*) FROM raw WHERE {condition}"
+        return self.db.execute(sql, values).fetchall()[0][0]
 
     def _drop(self, reason: str, condition: str, *values: object) -> None:
         count = self.db.execute(f"DELETE FROM raw WHERE {condition}", values).fetchall()[0][0]

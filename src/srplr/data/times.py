@@ -39,6 +39,7 @@ CREATE OR REPLACE MACRO clock(p) AS CASE WHEN p.clock = '' THEN 0 ELSE
 """
 _PLAIN_ISO = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d:\d\d(\.\d{1,9})?Z?)?"
 _NUMERIC_DATE = r"^(\d{1,2})([-/.]) ?(\d{1,2})[-/.] ?\d{2,4}"
+SERIAL_1970, SERIAL_1990, SERIAL_2100 = 25_569, 32_874, 73_051  # a spreadsheet counts days
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -46,19 +47,22 @@ def define_macros(db: duckdb.DuckDBPyConnection) -> None:
     db.execute(_MACROS)
 
 
-def time_sql(db: duckdb.DuckDBPyConnection, rows: str, order: DateOrder) -> tuple[str, DateOrder]:
+def time_sql(
+    db: duckdb.DuckDBPyConnection, rows: str, order: DateOrder, column: str
+) -> tuple[str, DateOrder]:
     """SQL that turns the text columns `time` and `"offset"` of `rows` into nanoseconds.
 
     It gives NULL for a value that is not a time. Also returns the order of day and month.
     """
-    count, numbers, low, high, offsets = one_row(
+    count, numbers, low, high, fractions, offsets = one_row(
         db,
-        f"""SELECT count(*), count(n), min(n), max(n), count("offset") FROM (SELECT "offset",
-        CASE WHEN time NOT LIKE '%:%' THEN number(time) END AS n FROM {rows})""",
+        f"""SELECT count(*), count(n), min(n), max(n), bool_or(n != floor(n)), count("offset")
+        FROM (SELECT "offset", CASE WHEN time NOT LIKE '%:%' THEN number(time) END AS n FROM {rows})""",
     )
-    if numbers > count / 2 and not (
-        19_000_101 <= low <= high <= 21_001_231 and _are_days(db, rows)
-    ):
+    numeric_times, named_date = numbers > count / 2, "date" in column.casefold()
+    if numeric_times and SERIAL_1990 <= low <= high <= SERIAL_2100 and (fractions or named_date):
+        sql = f"round((number(time) - {SERIAL_1970}) * 86400000)::BIGINT * 1000000"
+    elif numeric_times and not (19_000_101 <= low <= high <= 21_001_231 and _are_days(db, rows)):
         # Exports in different units can be told apart only if every value is a plausible epoch.
         mixed = low > 1e8 and high > 200 * low
         magnitude = "number(time)" if mixed else f"'{max(high, -low)}'::DOUBLE"

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from srplr.data.packing import Packed
 from srplr.encoders.base import Encoder, register_encoder
-from srplr.encoders.layers import Dropout, UserTable
+from srplr.encoders.layers import Dropout, UserTable, some_anonymous
 from srplr.settings import Settings
 
 VERTICAL, HORIZONTAL = 4, 8
@@ -56,7 +56,8 @@ class Caser(Encoder):
         vertical = (by_age @ x[:, None]).transpose(1, 2) + self.vertical.bias[:, None]
         horizontal = _running_max(self._convolve(x, packed.positions), packed.positions)
         z = self.hidden(self.drop(torch.cat([vertical.flatten(2), horizontal], dim=-1))).relu()
-        return self.output(torch.cat([z, self.users(packed.users)], dim=-1)).relu()
+        users = self.users(some_anonymous(packed.users) if self.training else packed.users)
+        return self.output(torch.cat([z, users], dim=-1)).relu()
 
     def _convolve(self, x: Tensor, positions: Tensor) -> Tensor:
         """[R, W, heights × f]: each filter ending at each cell, and 0 where it does not fit.

@@ -31,6 +31,9 @@ class UserTable(nn.Module):
         self.weight = nn.Parameter(torch.randn(n_users + 1, dim) * std)
 
     def forward(self, users: Tensor) -> Tensor:
-        if self.training:
-            users = users * (torch.rand(users.shape, device=users.device) >= ANONYMOUS_RATE)
         return nn.functional.embedding(users, self.weight)
+
+
+def some_anonymous(users: Tensor) -> Tensor:
+    """For training a `UserTable`: its rows, with row 0 in place of a few."""
+    return users * (torch.rand(users.shape, device=users.device) >= ANONYMOUS_RATE)

@@ -16,7 +16,7 @@ class _TiledSoftmax(torch.autograd.Function):
 
     The tile is [items, rows] and in base 2, because both are faster on a CPU. Only the tile and
     its three products are of type `dtype`: the target's own terms keep full precision.
-    With `own`, the last item's logits are replaced by it, and item `skip[t]` is left out for t.
+    With `own`, the last item's logits are replaced by it, and the items `skip[t]` are left out for t.
     """
 
     @staticmethod
@@ -43,7 +43,7 @@ class _TiledSoftmax(torch.autograd.Function):
             tile = buffer[: len(part) * len(vectors)].view(len(vectors), -1)
             torch.mm(narrow, scaled[rows].T, out=tile)
             if own is not None and skip is not None:
-                tile.scatter_(0, skip[None, rows], -torch.inf)
+                tile.scatter_(0, skip[rows].T, -torch.inf)
                 tile[-1] = own[rows] / LN2
             if not bounded:
                 tile.sub_(tile.amax(0))
@@ -86,17 +86,17 @@ def sampled_softmax_loss(
     queries: Tensor,
     own: Tensor,
     others: Tensor,
-    targets: Tensor,
+    spared: Tensor,
     negatives: Tensor,
     dtype: torch.dtype | None = None,
 ) -> Tensor:
     """Each target's vector `own` [T, D] against the vectors `others` of sorted `negatives` [n].
 
-    A negative that is the row's own target does not count against it.
+    A negative among a row's `spared` items [T, m], which include its target, does not count.
     """
-    last = torch.full_like(targets, len(negatives))
-    places = torch.searchsorted(negatives, targets).clamp(max=len(negatives) - 1)
-    skip = torch.where(negatives[places] == targets, places, last)
+    last = torch.full_like(spared[:, 0], len(negatives))
+    places = torch.searchsorted(negatives, spared).clamp(max=len(negatives) - 1)
+    skip = torch.where(negatives[places] == spared, places, len(negatives))
     centre = others.detach().mean(0)
     vectors = nn.functional.pad(others - centre, (0, 0, 0, 1))
     own_logits = (queries * (own - centre)).sum(-1)

@@ -14,7 +14,7 @@ from torch.nn.functional import cosine_similarity, linear, softplus
 
 from srplr.data.batches import Batch
 from srplr.data.sequences import Histories
-from srplr.encoders.layers import UserTable
+from srplr.encoders.layers import UserTable, some_anonymous
 from srplr.models.base import Network, Scores
 from srplr.settings import Settings
 
@@ -63,8 +63,8 @@ class NeuralLogic(Network):
     def expression(self, fold: Tensor, candidates: Tensor) -> Tensor:
         raise NotImplementedError
 
-    def all_expressions(self, fold: Tensor, users: Tensor) -> Iterable[Tensor]:
-        """`expression` with every item, as tiles [items in the tile, d] in order of user."""
+    def all_expressions(self, fold: Tensor, users: Tensor, rows: Tensor) -> Tensor:
+        """`expression` for broadcast folds and item rows, with each first layer split in two."""
         raise NotImplementedError
 
     def regulariser(self, sample: Tensor, per_target: float) -> Tensor:
@@ -84,8 +84,11 @@ class NeuralLogic(Network):
         negative, found = batch.untouched(1)
         pair = self.variables(torch.cat([batch.targets[:, None], negative], dim=1), users[:, None])
         expressions = self.expression(fold[:, None], pair)
-        positive_score, negative_score = self.truth(expressions).unbind(1)
-        loss = (softplus(negative_score - positive_score) * found[:, 0]).mean()
+        if self.settings.pairwise:
+            positive_score, negative_score = self.truth(expressions).unbind(1)
+            loss = (softplus(negative_score - positive_score) * found[:, 0]).mean()
+        else:
+            loss = self._softmax_loss(batch, fold, users)
         # The history's vectors belong to both expressions, so they count twice.
         every = torch.cat([*vectors, *vectors, pair.flatten(0, 1), expressions.flatten(0, 1)])
         sample = every.index_select(
@@ -93,10 +96,22 @@ class NeuralLogic(Network):
         )
         return loss + self.regulariser(sample, len(every) / len(fold))
 
+    def _softmax_loss(self, batch: Batch, fold: Tensor, users: Tensor) -> Tensor:
+        items = batch.tensor(batch.negatives if len(batch.negatives) else np.arange(self.n_items))
+        own = self.truth(self.all_expressions(fold, users, self.table(batch.targets)))
+        others = self._truths(fold, users, self.table(items))
+        others = others.masked_fill(items == batch.targets[:, None], -torch.inf)
+        return -torch.cat([own[:, None], others], dim=1).log_softmax(1)[:, 0].mean()
+
     def score(self, histories: Histories) -> Scores:
         fold, users, _ = self.fold(histories)
-        tiles = [self.truth(tile) for tile in self.all_expressions(fold, users)]
-        return Scores(torch.cat(tiles).view(len(fold), self.n_items))
+        return Scores(self._truths(fold, users, self.table.weight))
+
+    def _truths(self, fold: Tensor, users: Tensor, rows: Tensor) -> Tensor:
+        """[histories, items]."""
+        tiles = rows.split(max(TILE_PAIRS // len(fold), 1))
+        expressions = (self.all_expressions(fold[:, None], users[:, None], t) for t in tiles)
+        return torch.cat(list(map(self.truth, expressions)), dim=1)
 
     def truth(self, expressions: Tensor) -> Tensor:
         return (
@@ -109,6 +124,7 @@ class NeuralLogic(Network):
         order = np.argsort(-recent.lengths, kind="stable")  # rows still folding form a prefix
         recent, source = recent[order], histories.source
         users = torch.from_numpy(recent.users + 1).to(self.device)
+        users = some_anonymous(users) if self.training else users
         vectors: list[Tensor] = []
         finished, fold = [], self.true
         for position in range(recent.lengths[0]):
@@ -163,11 +179,8 @@ class LINN(NeuralLogic):
     def expression(self, fold: Tensor, candidates: Tensor) -> Tensor:
         return self.join(self.conjoin, fold, candidates)
 
-    def all_expressions(self, fold: Tensor, users: Tensor) -> Iterable[Tensor]:
-        user_parts, item_parts = self.conjoin.halves(fold, self.table.weight)
-        for user_part in user_parts:
-            for tile in item_parts.split(TILE_PAIRS):
-                yield self.conjoin.second((tile + user_part).relu_())
+    def all_expressions(self, fold: Tensor, users: Tensor, rows: Tensor) -> Tensor:
+        return self.conjoin.second(torch.add(*self.conjoin.halves(fold, rows)).relu_())
 
     def same(self, a: Tensor, b: Tensor) -> Tensor:
         return 1 - self.apart(a, b)
@@ -203,15 +216,12 @@ class NCR(NeuralLogic):
     def expression(self, fold: Tensor, candidates: Tensor) -> Tensor:
         return self.disjoin(fold, candidates)
 
-    def all_expressions(self, fold: Tensor, users: Tensor) -> Iterable[Tensor]:
-        user_parts, item_parts = self.event.halves(self.users(users), self.table.weight)
+    def all_expressions(self, fold: Tensor, users: Tensor, rows: Tensor) -> Tensor:
+        events = torch.add(*self.event.halves(self.users(users), rows)).relu_()
         # The event's output layer and OR's candidate half are both linear, so they merge.
-        fold_parts, shift = self.disjoin.halves(fold, self.event.second.bias)
+        fold_part, shift = self.disjoin.halves(fold, self.event.second.bias)
         merged = self.disjoin.halves(fold, self.event.second.weight.T)[1]
-        for user_part, fold_part in zip(user_parts, fold_parts + shift, strict=True):
-            for tile in item_parts.split(TILE_PAIRS):
-                hidden = torch.addmm(fold_part, (tile + user_part).relu_(), merged)
-                yield self.disjoin.second(hidden.relu_())
+        return self.disjoin.second((events @ merged).add_(fold_part + shift).relu_())
 
     def same(self, a: Tensor, b: Tensor) -> Tensor:
         return 1 - cosine_similarity(a, b, dim=-1)

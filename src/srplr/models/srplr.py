@@ -17,6 +17,7 @@ from srplr.logic.beta import symmetric_kl
 from srplr.models.base import Network, Scores
 from srplr.models.logic_heads import HEADS
 from srplr.models.losses import contrastive_loss, full_softmax_loss, sampled_softmax_loss
+from srplr.models.products import inner_products, laid_out
 from srplr.settings import Settings
 
 CONTRAST_SAMPLES = 256  # DuoRec's own batch size, which sets its number of negatives
@@ -48,7 +49,10 @@ class SRPLR(Network):
             negatives = batch.tensor(batch.negatives)
             vectors = self.item_vectors(self.table(torch.cat([batch.targets, negatives])))
             own, others = vectors.split([len(queries), len(negatives)])
-            loss = sampled_softmax_loss(queries, own, others, batch.targets, negatives, dtype)
+            spared = batch.targets[:, None]
+            if settings.spare_seen:
+                spared = torch.cat([spared, batch.seen()], dim=1)
+            loss = sampled_softmax_loss(queries, own, others, spared, negatives, dtype)
         else:
             rows = self.table.weight
             if settings.sparse:
@@ -97,7 +101,7 @@ class SRPLR(Network):
         return self.encode(*self._pack(histories))
 
     def score(self, histories: Histories) -> Scores:
-        return Scores(self.read(histories)[0] @ self.catalogue.T)
+        return Scores(inner_products(self.read(histories)[0], self.catalogue))
 
     def taste(self, histories: Histories) -> Beta | None:
         return self.read(histories)[1]
@@ -112,7 +116,7 @@ class SRPLR(Network):
     @cached_property
     def catalogue(self) -> Tensor:
         """Every item's vector, kept until the mode next changes."""
-        return self._for_all_items(self.item_vectors)
+        return laid_out(self._for_all_items(self.item_vectors))
 
     @cached_property
     def _symmetric_terms(self) -> Tensor:

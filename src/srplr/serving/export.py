@@ -34,7 +34,7 @@ class Portable(nn.Module):
     def __init__(self, network: SRPLR) -> None:
         super().__init__()
         self.network = network
-        self.register_buffer("catalogue", network.catalogue.clone())
+        self.register_buffer("catalogue", network.catalogue.contiguous().clone())
 
     def forward(self, items: Tensor, lengths: Tensor, disliked: Tensor) -> tuple[Tensor, Tensor]:
         """items and disliked [B, max_history], oldest first, padded on the right; lengths [B]."""

@@ -18,7 +18,13 @@ _BACKBONES: dict[str, dict[str, Any]] = {
     "duorec": {"contrast_weight": 0.1},
 }
 # Ranking all items costs these two about 128 times a dot product, so they validate sparingly.
-_NEURAL_LOGIC = {"batch_size": 512, "validate_every": 5, "patience": 2, "validation_cases": 3000}
+_NEURAL_LOGIC = {
+    "negatives": 32,
+    "batch_size": 512,
+    "validate_every": 5,
+    "patience": 2,
+    "validation_cases": 3000,
+}
 PAPER_MODELS: dict[str, dict[str, Any]] = {
     **{
         name + suffix: values | logic

@@ -1,0 +1,22 @@
+"""The product of users' vectors with the whole catalogue, by the faster of PyTorch's two routes."""
+
+import torch
+from torch import Tensor, nn
+
+# Past this many items the catalogue outgrows the cache, and is faster to read column by column.
+LARGE_CATALOGUE = 50_000
+FEWEST_ROWS = 8
+_ONEDNN = torch.backends.mkldnn.is_available() and torch.cpu.get_capabilities().get("avx512_f")
+
+
+def laid_out(vectors: Tensor) -> Tensor:
+    """The same [items, D] vectors, in the layout that `inner_products` reads fastest."""
+    return vectors.T.contiguous().T if len(vectors) > LARGE_CATALOGUE else vectors
+
+
+def inner_products(queries: Tensor, vectors: Tensor) -> Tensor:
+    """[B, items]. oneDNN uses AVX-512 on every maker's processors, which MKL does not."""
+    plain = queries.is_cpu and queries.dtype == torch.float32 and vectors.is_contiguous()
+    if _ONEDNN and plain and len(queries) >= FEWEST_ROWS:
+        return nn.functional.linear(queries.to_mkldnn(), vectors).to_dense()
+    return queries @ vectors.T
