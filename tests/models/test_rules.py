@@ -66,3 +66,10 @@ def test_pruning_keeps_the_strongest_pairs(monkeypatch):
 def test_reasons_count_people_not_pairs():
     lists = [[0, 1, 0, 1], [1, 0], [0, *[2] * 30, 1], [0, *[2] * 29, 1], [1]]
     assert people_who_followed(Sequences.from_lists(lists, 3), 0, 1) == (2, 4)
+
+
+def test_eras_order_items_that_no_one_took_together():
+    chain = [[first, first + 1] for first in range(4)] * 30
+    eras = Rules.count(Sequences.from_lists(chain, 6)).eras
+    assert (eras[:5].diff() > 0.3).all()
+    assert eras[5] == 0

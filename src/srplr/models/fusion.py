@@ -20,12 +20,13 @@ from srplr.models.srplr import SRPLR
 
 POOL = 100
 HIDDEN = 64
-SEEN_BONUS = 3.0
+SEEN_BONUS, SEEN_COST = 3.0, 6.0
 DISLIKE_COST = 3.0  # the power of the chance of liking; chosen on validation
 # The first two inputs are the coarse score and the network's log-probability; then come the
 # history's length and best coarse score.
 _EVIDENCE = slice(4, 4 + N_EVIDENCE)
-_ITEM = slice(_EVIDENCE.stop, _EVIDENCE.stop + N_ITEM)
+_ERA, _ERA_AHEAD = _EVIDENCE.stop, _EVIDENCE.stop + 1
+_ITEM = slice(_ERA_AHEAD + 1, _ERA_AHEAD + 1 + N_ITEM)
 _REPEAT = slice(_ITEM.stop, _ITEM.stop + N_REPEAT)
 N_INPUTS = _REPEAT.stop
 
@@ -92,6 +93,9 @@ class FusedScores(Scores):
         self._model, self._histories = model, histories
         if model.network:
             logits = model.network.score(histories).coarse.cpu()
+            if model.network.settings.spare_seen:  # so the network has not learned to lower them
+                rows, events = histories.events()
+                logits.numpy()[rows, histories.source.items[events]] -= SEEN_COST
         else:
             logits = 0.3 * model.item_signals[:, 0].expand(len(histories), -1)
         self._log_chances = logits.log_softmax(1)
@@ -121,6 +125,9 @@ class FusedScores(Scores):
         inputs[..., _ITEM] = model.item_signals.numpy()[items]
         if model.rules:
             inputs[..., _EVIDENCE] = np.sqrt(model.rules.evidence(histories, items))
+            eras, newest = model.rules.eras.numpy(), histories.source.items[histories.ends - 1]
+            inputs[..., _ERA] = eras[items]
+            inputs[..., _ERA_AHEAD] = inputs[..., _ERA] - eras[newest, None]
         if model.repeats:
             inputs[..., _REPEAT] = np.sqrt(repeat_signals(histories, items, model.n_items))
         return torch.from_numpy(inputs)

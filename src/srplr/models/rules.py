@@ -11,6 +11,7 @@ REACH_STEPS, NEAR_STEPS = 30, 5
 REACH_EVENTS = 100  # bounds the work where steps are large baskets
 USER_CAP = 5  # one user's newest events on an item that count
 PAIR_BUDGET, FEWEST_PER_ITEM, MOST_PER_ITEM = 16_000_000, 32, 512
+ERA_SWEEPS, ERA_PRIOR = 10, 3.0
 
 # A pair's four values: log1p of its near, far and reversed far counts, and both far counts
 # over the roots of the items' popularity.
@@ -26,10 +27,12 @@ class Rules(nn.Module):
     offsets: Tensor
     items: Tensor
     values: Tensor
+    eras: Tensor  # [items]: a line on which people tend to move upwards
 
-    def __init__(self, offsets: Tensor, items: Tensor, values: Tensor) -> None:
+    def __init__(self, offsets: Tensor, items: Tensor, values: Tensor, eras: Tensor) -> None:
         super().__init__()
-        for name, tensor in {"offsets": offsets, "items": items, "values": values}.items():
+        tensors = {"offsets": offsets, "items": items, "values": values, "eras": eras}
+        for name, tensor in tensors.items():
             self.register_buffer(name, tensor)
 
     @classmethod
@@ -44,7 +47,13 @@ class Rules(nn.Module):
             *sequences.by_item,
             keep,
         )
-        return cls(*map(torch.from_numpy, table))
+        return cls(*map(torch.from_numpy, (*table, _eras(*table))))
+
+    def with_room(self, n_items: int) -> "Rules":
+        """The same rules in a larger catalogue."""
+        added = n_items - len(self.eras)
+        offsets = torch.cat([self.offsets, self.offsets[-1:].expand(added)])
+        return Rules(offsets, self.items, self.values, nn.functional.pad(self.eras, (0, added)))
 
     def add_far_sums(self, histories: Histories, scores: Tensor) -> None:
         """Add a first estimate of the evidence to scores [B, items], to choose candidates by."""
@@ -136,6 +145,24 @@ def _count(
         for b in touched[:found]:
             counts[b, NEAR] = counts[b, FAR] = counts[b, BACK] = 0
     return offsets, partners[: offsets[-1]], values[: offsets[-1]]
+
+
+@njit(cache=True, nogil=True)
+def _eras(offsets: Array, partners: Array, values: Array) -> Array:
+    """Least squares on era(B) − era(A) = 1 for each "A, then B", by Gauss–Seidel sweeps.
+
+    It orders even two items that no one took together.
+    """
+    eras = np.zeros(len(offsets) - 1, np.float32)
+    far, back = np.expm1(values[:, FAR]), np.expm1(values[:, BACK])
+    for _ in range(ERA_SWEEPS):
+        for a in range(len(eras)):
+            total, weight = 0.0, ERA_PRIOR
+            for pair in range(offsets[a], offsets[a + 1]):
+                total += (far[pair] + back[pair]) * eras[partners[pair]] + back[pair] - far[pair]
+                weight += far[pair] + back[pair]
+            eras[a] = total / weight
+    return eras
 
 
 @njit(cache=True, nogil=True)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from srplr.data.log import has_repeats
 from srplr.data.sequences import Sequences
 from srplr.errors import SettingsError
 from srplr.models.base import Network
@@ -15,7 +16,7 @@ _BACKBONES: dict[str, dict[str, Any]] = {
     "gru4rec": {"encoder": "gru4rec", "dropout": 0.3},
     "caser": {"encoder": "caser", "dropout": 0.4},
     "sasrec": {},
-    "duorec": {"contrast_weight": 0.1},
+    "duorec": {"contrast_weight": 0.1, "batch_size": 512},
 }
 # Ranking all items costs these two about 128 times a dot product, so they validate sparingly.
 _NEURAL_LOGIC = {
@@ -38,6 +39,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "auto": {
         "refit": True,
         "epochs": 20,
+        "validate_every": 2,
         "patience": 3,
         "learning_rate": 0.004,
         "negatives": 1024,
@@ -67,11 +69,13 @@ def resolve(chosen: Mapping[str, Any], sequences: Sequences | None = None) -> Se
     name = validated(Settings, chosen).model.casefold().replace("_", "-")
     if name not in PRESETS:
         raise SettingsError(f"Unknown model '{chosen['model']}'. Choose from {', '.join(PRESETS)}.")
-    suited = _suited_to(sequences) if name == "auto" and sequences else {}
+    suited = (
+        _suited_to(sequences, chosen.get("seen", "auto")) if name == "auto" and sequences else {}
+    )
     return validated(Settings, {**PRESETS[name], **suited, **chosen, "model": name})
 
 
-def _suited_to(sequences: Sequences) -> dict[str, Any]:
+def _suited_to(sequences: Sequences, seen: str) -> dict[str, Any]:
     events = len(sequences.items)
     suited: dict[str, Any] = {
         "batch_size": min(max(2 ** round(math.log2(max(events, 1) / 64)), 64), 2048),
@@ -79,6 +83,7 @@ def _suited_to(sequences: Sequences) -> dict[str, Any]:
     }
     if len(sequences.step_offsets) > LONG_HISTORY * sequences.n_users:
         suited |= {"dim": 64, "layers": 2, "dropout": 0.2}
+        suited |= {"spare_seen": seen == "mask" or (seen == "auto" and not has_repeats(sequences))}
     if sequences.n_items < 1000:
         suited |= {"dim": 64}
     if sequences.n_items > LARGE_CATALOGUE:

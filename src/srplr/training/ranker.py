@@ -11,7 +11,7 @@ from srplr.models.fusion import Fusion, Ranker
 from srplr.ranking.top import shortlist, tiles
 
 FEWEST_HITS = 50  # cases with a target among the candidates; with fewer, fixed weights serve
-PASSES, BATCH, RATE, DECAY = 12, 128, 0.01, 0.1
+PASSES, BATCH, RATE, DECAY = 12, 128, 0.01, 0.3
 MASS_WEIGHT = 0.05
 SHORTENED = 8  # one case in this many keeps only its newest events, as a new visitor would have
 MISSES_KEPT = 4  # one in this many cases without a hit, which teach only the level of the scores
@@ -22,6 +22,10 @@ class Lessons:
     inputs: Tensor  # [cases, P, N_INPUTS]
     allowed: Tensor  # bool [cases, P]
     hits: Tensor  # float [cases, P]
+
+    def __add__(self, other: "Lessons") -> "Lessons":
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return Lessons(*map(torch.cat, pairs))
 
 
 @torch.no_grad()

@@ -1,5 +1,6 @@
 """A whole fit: train without the held-out events, learn and check on them, then take them in."""
 
+import copy
 import math
 from pathlib import Path
 from typing import Any
@@ -34,7 +35,7 @@ FEWEST_CASES = 30  # with fewer held-out cases, validation would be noise, and n
 RANKER_CASES = 20_000  # a log with fewer users holds out several steps of each
 LATEST_SHARE = 0.08
 CHECK_SHARE = 5  # one held-out user in this many is kept from the ranker
-STOPPING_CASES = 5000  # for the network inside `auto`, where the exact epoch matters little
+STOPPING_CASES = 10_000  # for the network inside `auto`, where the exact epoch matters little
 VALIDATION_CELLS = 1_000_000_000  # cases × items
 
 
@@ -78,12 +79,9 @@ def fit(
     model = assemble(settings, network, ranker, past, log.timed, repeats)
     if isinstance(model, Fusion) and cases:
         reporter.say(f"Fitting the ranker on {len(cases):,} held-out cases.")
-        lessons = lessons_from(model, cases, mask_seen, torch.from_numpy(past.popularity > 0))
-        fit_ranker(ranker, lessons, settings.seed)
-        del lessons
-    calibration, check = (
-        check_model(model, past, checked, mask_seen) if checked else (Calibration(), None)
-    )
+        calibration, check = _fit_fusion(model, past, cases, checked, mask_seen, settings.seed)
+    else:
+        calibration, check = check_model(model, past, checked, mask_seen)
 
     if settings.refit and held.any():
         del model, past
@@ -93,6 +91,21 @@ def fit(
             course.fault = train(network, Examples(everything), epochs, stage=1, **options).fault
         model = assemble(settings, network, ranker, everything, log.timed, repeats)
     return State(model, log, settings, mask_seen, calibration, course, check)
+
+
+def _fit_fusion(
+    model: Fusion, past: Sequences, cases: Cases, checked: Cases, mask_seen: bool, seed: int
+) -> tuple[Calibration, dict[str, Any] | None]:
+    """Fit the ranker on `cases`, check the whole on `checked`, and then fit it on both."""
+    known, untrained = torch.from_numpy(past.popularity > 0), copy.deepcopy(model.ranker)
+    lessons = lessons_from(model, cases, mask_seen, known)
+    fit_ranker(model.ranker, lessons, seed)
+    result = check_model(model, past, checked, mask_seen)
+    if checked:
+        lessons += lessons_from(model, checked, mask_seen, known)
+        model.ranker.load_state_dict(untrained.state_dict())
+        fit_ranker(model.ranker, lessons, seed)
+    return result
 
 
 def assemble(
@@ -143,8 +156,10 @@ def _new_network(settings: Settings, sequences: Sequences) -> Network:
 
 def check_model(
     model: Model, past: Sequences, cases: Cases, mask_seen: bool
-) -> tuple[Calibration, dict[str, Any]]:
+) -> tuple[Calibration, dict[str, Any] | None]:
     """Calibrate on cases that the model has not learned from, and compare it with popularity."""
+    if not cases:
+        return Calibration(), None
     lists = top_lists(model, cases.histories, max(LENGTHS), [mask_seen])[0]
     ours = judge(lists, cases, model.n_items).metric("ndcg@10")
     theirs = measure(Popular(past.popularity), cases, [mask_seen])[0].metric("ndcg@10")

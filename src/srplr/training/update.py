@@ -19,7 +19,6 @@ from srplr.errors import DataError, TrainingError
 from srplr.models.base import Model, Network
 from srplr.models.fusion import Fusion
 from srplr.models.popular import Popular
-from srplr.models.rules import Rules
 from srplr.models.signals import item_signals
 from srplr.models.srplr import SRPLR
 from srplr.progress import SILENT, Reporter
@@ -121,12 +120,7 @@ def _with_room(model: Model, network: Network | None, past: Sequences, timed: bo
     """The model as it stands, but over the larger catalogue."""
     if not isinstance(model, Fusion):
         return network or Popular(past.popularity)
-    rules = model.rules
-    if rules:
-        offsets = torch.cat(
-            [rules.offsets, rules.offsets[-1:].expand(past.n_items - model.n_items)]
-        )
-        rules = Rules(offsets, rules.items, rules.values)
+    rules = model.rules.with_room(past.n_items) if model.rules else None
     assert network is None or isinstance(network, SRPLR)
     ranker = copy.deepcopy(model.ranker)
     return Fusion(network, rules, ranker, item_signals(past, timed), model.repeats)
