@@ -18,6 +18,8 @@ from pytorch_lightning import Trainer
 from rectools.dataset import Dataset
 from rectools.models import SASRecModel
 
+PATIENCE = 10  # epochs past its best
+
 
 def quiet_trainer(**_: Any) -> Trainer:
     off = ("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary")
@@ -41,7 +43,7 @@ def main() -> None:
     )
 
     curve, trained, bulk = [], 0.0, np.inf
-    while trained < budget:
+    while trained < budget and len(curve) - np.argmax([0] + [v for _, v in curve]) < PATIENCE:
         started = time.perf_counter()
         model.fit_partial(dataset, min_epochs=1, max_epochs=1)
         finished = time.perf_counter()

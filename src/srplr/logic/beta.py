@@ -21,7 +21,7 @@ class Beta:
     @classmethod
     def clamped(cls, raw: Tensor) -> "Beta":
         """Eq. 1: any [α; β] of shape [..., 2d], clamped into the valid range."""
-        return cls.split(raw.clamp(FLOOR, CEILING))
+        return cls.split(nn.functional.hardtanh(raw, FLOOR, CEILING))
 
     @classmethod
     def split(cls, joined: Tensor) -> "Beta":
