@@ -15,6 +15,7 @@ from srplr import Recommender
 from srplr.data.synthetic import shop
 from srplr.errors import RequestError
 from srplr.ranking import bulk, engine
+from srplr.ranking.confidence import Calibration
 
 ITEMS = shop(users=1)[1]["item_id"].to_pylist()
 some = st.lists(st.sampled_from(ITEMS), max_size=30)
@@ -140,3 +141,11 @@ def test_formulas_stay_text_in_csv_and_exact_in_parquet(tmp_path):
     assert set(pyarrow.parquet.read_table(tmp_path / "out.parquet")["item"].to_pylist()) == set(
         names
     )
+
+
+def test_sharper_scores_alone_do_not_raise_the_confidence():
+    before = np.random.default_rng(0).normal(-6, 1, (500, 1)) - np.arange(10) / 5
+    after, calibration = before + 0.5, Calibration((0.2, 0.9, 0.0))
+    assert calibration(after).mean() > 1.4 * calibration(before).mean()
+    carried = calibration.carried_over(before, after)
+    assert carried(after).mean() == pytest.approx(calibration(before).mean(), rel=0.03)

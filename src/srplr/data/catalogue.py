@@ -11,6 +11,8 @@ from srplr.data.log import Log
 from srplr.data.sequences import Array
 from srplr.data.vocabulary import Id
 
+USUAL_ITEMS = 1000
+
 
 def _key(name: str) -> str:
     """A title or category as people retype it: in any letter case, with any kind of spaces."""
@@ -56,6 +58,12 @@ class Catalogue:
             name[:100], names, processor=utils.default_process, limit=3, score_cutoff=65
         )
         return f" Did you mean {' or '.join(repr(match[0]) for match in near)}?" if near else ""
+
+    @cached_property
+    def usual_items(self) -> Array:
+        """A sample of codes in which each item appears in proportion to its events."""
+        totals = np.cumsum(self._log.sequences.popularity)
+        return np.searchsorted(totals, np.linspace(0, totals[-1], USUAL_ITEMS + 2)[1:-1])
 
     @cached_property
     def _searchable(self) -> list[tuple[int, str]]:

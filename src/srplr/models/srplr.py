@@ -21,6 +21,7 @@ from srplr.models.products import inner_products, laid_out
 from srplr.settings import Settings
 
 CONTRAST_SAMPLES = 256  # DuoRec's own batch size, which sets its number of negatives
+NARROW_BELOW = 128  # on a CPU, compiling a bfloat16 kernel per shape then costs more than it saves
 
 
 class SRPLR(Network):
@@ -143,7 +144,8 @@ class SRPLR(Network):
         rows = rows.addcmul(
             packed.disliked[..., None], self.dislike_shift.addcmul(rows, self.dislike_gain)
         )
-        if self.product_type == torch.bfloat16:
+        wide = rows.is_cuda or self.settings.dim >= NARROW_BELOW
+        if self.product_type == torch.bfloat16 and wide:
             with torch.autocast(rows.device.type, torch.bfloat16):
                 hidden = self.encoder(rows, packed).float()
         else:

@@ -9,6 +9,7 @@ from srplr.data.sequences import Array
 
 LENGTHS = (1, 3, 10, 30)
 _IDENTITY = (0.0, 1.0, 0.0)
+_LEAST_SPREAD = 0.1
 _PRIOR_WEIGHT = 3.0  # with few held-out cases, stay near the model's own chances
 
 
@@ -24,6 +25,18 @@ class Calibration:
         inputs = np.concatenate([_inputs(log_chances[:, :k]) for k in LENGTHS])
         hits = np.concatenate([is_target[:, :k].any(1) for k in LENGTHS])
         return cls(tuple(logistic_fit(inputs, hits, np.array(_IDENTITY)).tolist()))
+
+    def carried_over(self, before: Array, after: Array) -> "Calibration":
+        """For the model after more training, from the same users' lists before and after it.
+
+        Training sharpens the scores, and no events are left to show that it is right more often.
+        So the confidences keep the mean and the spread, in log-odds, that were checked.
+        """
+        old, new = _inputs(before)[:, 1], _inputs(after)[:, 1]
+        constant, slope, by_length = self.weights
+        new_slope = slope * (old.std() + _LEAST_SPREAD) / (new.std() + _LEAST_SPREAD)
+        constant += slope * old.mean() - new_slope * new.mean()
+        return Calibration((float(constant), float(new_slope), by_length))
 
     def __call__(self, log_chances: Array) -> Array:
         listed = np.isfinite(log_chances).any(1)

@@ -15,6 +15,7 @@ from srplr.ranking.messages import Request
 
 DISLIKE_STRENGTH, QUERY_STRENGTH = 6.0, 3.0  # in nats, for the nearest items
 NEAREST = 5
+DISLIKE_FOCUS = 4  # a power: without it, one dislike would sweep away all of a person's taste
 
 
 @dataclass
@@ -29,23 +30,28 @@ class Branch:
     bias: Tensor | None = None  # [items]: everything together
 
 
-def closeness(model: Model, items: Iterable[int]) -> Tensor:
-    """[items] from 0, for the typical item or one less alike, to 1 for the nearest few."""
+def closeness(model: Model, catalogue: Catalogue, items: Iterable[int]) -> Tensor:
+    """[items] from 0, for the typical item or one less alike, to 1 for the nearest few.
+
+    Typical means among what people take: against the long tail, all popular items look alike.
+    """
     codes = np.array(list(items))
     affinity = model.affinity(codes)
     if affinity is None:
         return torch.zeros(model.n_items)
     affinity = affinity.cpu()
-    typical = affinity.median()
+    typical = affinity[catalogue.usual_items].median()
     nearest = affinity.topk(min(len(codes) + NEAREST, len(affinity) // 4 + 1)).values[-1]
+    if typical >= nearest:  # a few items own most of the events
+        typical = affinity.median()
     return ((affinity - typical) / (nearest - typical).clamp(min=1e-6)).clamp(0, 1)
 
 
-def _strongest_push(model: Model, items: list[int]) -> tuple[Tensor, Tensor]:
+def _strongest_push(model: Model, catalogue: Catalogue, items: list[int]) -> tuple[Tensor, Tensor]:
     """The nearest dislike alone lowers an item, so that many weak likenesses do not pile up."""
     strongest, source = torch.zeros(model.n_items), torch.full((model.n_items,), items[0])
     for item in items:
-        push = DISLIKE_STRENGTH * closeness(model, [item])
+        push = DISLIKE_STRENGTH * closeness(model, catalogue, [item]) ** DISLIKE_FOCUS
         source.masked_fill_(push > strongest, item)
         strongest = torch.maximum(strongest, push)
     return strongest, source
@@ -84,10 +90,10 @@ class Steering:
             branch.unwanted = list(dict.fromkeys(branch.unwanted + self.dislikes))
             branch.bias = shared if branch.bias is None else shared + branch.bias
             if branch.wanted:
-                branch.pull = QUERY_STRENGTH * closeness(model, branch.wanted)
+                branch.pull = QUERY_STRENGTH * closeness(model, catalogue, branch.wanted)
                 branch.bias = branch.bias + branch.pull
             if branch.unwanted:
-                branch.push, branch.pusher = _strongest_push(model, branch.unwanted)
+                branch.push, branch.pusher = _strongest_push(model, catalogue, branch.unwanted)
                 branch.bias = branch.bias - branch.push
                 branch.bias[branch.unwanted] = -torch.inf
 

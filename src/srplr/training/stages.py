@@ -35,6 +35,7 @@ FEWEST_CASES = 30  # with fewer held-out cases, validation would be noise, and n
 RANKER_CASES = 20_000  # a log with fewer users holds out several steps of each
 LATEST_SHARE = 0.08
 CHECK_SHARE = 5  # one held-out user in this many is kept from the ranker
+PROBED_USERS = 2000  # whose lists carry the calibration over to the final model
 STOPPING_CASES = 10_000  # for the network inside `auto`, where the exact epoch matters little
 VALIDATION_CELLS = 1_000_000_000  # cases × items
 
@@ -55,12 +56,9 @@ def fit(
     mask_seen = settings.seen == "mask" or (settings.seen == "auto" and not repeats)
     fused = settings.model in FUSED
 
-    checked = cases
+    checked, rng = cases, np.random.default_rng(settings.seed)
     if fused:
-        kept_back = (
-            np.random.default_rng(settings.seed).integers(CHECK_SHARE, size=past.n_users) == 0
-        )
-        chosen = kept_back[cases.histories.users]
+        chosen = (rng.integers(CHECK_SHARE, size=past.n_users) == 0)[cases.histories.users]
         cases, checked = cases[~chosen], cases[chosen]
 
     network, course = None, Course()
@@ -77,35 +75,35 @@ def fit(
     with seeded(settings.seed):
         ranker = Ranker()
     model = assemble(settings, network, ranker, past, log.timed, repeats)
+    untrained, lessons = copy.deepcopy(ranker.state_dict()), None
+    known = torch.from_numpy(past.popularity > 0)
     if isinstance(model, Fusion) and cases:
         reporter.say(f"Fitting the ranker on {len(cases):,} held-out cases.")
-        calibration, check = _fit_fusion(model, past, cases, checked, mask_seen, settings.seed)
-    else:
-        calibration, check = check_model(model, past, checked, mask_seen)
+        lessons = lessons_from(model, cases, mask_seen, known)
+        fit_ranker(ranker, lessons, settings.seed)
+    calibration, check = check_model(model, past, checked, mask_seen)
+    if not (settings.refit and held.any()):
+        return State(model, log, settings, mask_seen, calibration, course, check)
 
-    if settings.refit and held.any():
-        del model, past
-        if network and not course.fault:
-            epochs = math.ceil(course.best_epoch / 2)
-            reporter.say(f"Learning from the held-out events too, for {epochs} more epochs.")
-            course.fault = train(network, Examples(everything), epochs, stage=1, **options).fault
-        model = assemble(settings, network, ranker, everything, log.timed, repeats)
+    probed = rng.permutation(np.flatnonzero(np.diff(past.offsets)))[:PROBED_USERS]
+    before = _sampled_chances(model, past, probed, mask_seen)
+    if isinstance(model, Fusion) and lessons:
+        lessons += lessons_from(model, checked, mask_seen, known)
+        ranker.load_state_dict(untrained)
+        fit_ranker(ranker, lessons, settings.seed)
+    del model, past, lessons
+    if network and not course.fault:
+        epochs = math.ceil(course.best_epoch / 2)
+        reporter.say(f"Learning from the held-out events too, for {epochs} more epochs.")
+        course.fault = train(network, Examples(everything), epochs, stage=1, **options).fault
+    model = assemble(settings, network, ranker, everything, log.timed, repeats)
+    after = _sampled_chances(model, everything, probed, mask_seen)
+    calibration = calibration.carried_over(before, after) if check else calibration
     return State(model, log, settings, mask_seen, calibration, course, check)
 
 
-def _fit_fusion(
-    model: Fusion, past: Sequences, cases: Cases, checked: Cases, mask_seen: bool, seed: int
-) -> tuple[Calibration, dict[str, Any] | None]:
-    """Fit the ranker on `cases`, check the whole on `checked`, and then fit it on both."""
-    known, untrained = torch.from_numpy(past.popularity > 0), copy.deepcopy(model.ranker)
-    lessons = lessons_from(model, cases, mask_seen, known)
-    fit_ranker(model.ranker, lessons, seed)
-    result = check_model(model, past, checked, mask_seen)
-    if checked:
-        lessons += lessons_from(model, checked, mask_seen, known)
-        model.ranker.load_state_dict(untrained.state_dict())
-        fit_ranker(model.ranker, lessons, seed)
-    return result
+def _sampled_chances(model: Model, sequences: Sequences, users: Array, mask_seen: bool) -> Array:
+    return top_lists(model, sequences.histories(users), 10, [mask_seen])[0].log_chances
 
 
 def assemble(
