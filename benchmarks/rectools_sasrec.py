@@ -18,7 +18,7 @@ from pytorch_lightning import Trainer
 from rectools.dataset import Dataset
 from rectools.models import SASRecModel
 
-PATIENCE = 10  # epochs past its best
+STRIDE, PATIENCE = 3, 3  # epochs between measurements; measurements without a gain
 
 
 def quiet_trainer(**_: Any) -> Trainer:
@@ -45,7 +45,7 @@ def main() -> None:
     curve, trained, bulk = [], 0.0, np.inf
     while trained < budget and len(curve) - np.argmax([0] + [v for _, v in curve]) < PATIENCE:
         started = time.perf_counter()
-        model.fit_partial(dataset, min_epochs=1, max_epochs=1)
+        model.fit_partial(dataset, min_epochs=STRIDE, max_epochs=STRIDE)
         finished = time.perf_counter()
         lists = model.recommend(list(hidden), dataset, k=10, filter_viewed=True)
         trained, bulk = trained + finished - started, min(bulk, time.perf_counter() - finished)

@@ -96,7 +96,7 @@ class Recommender:
         state, old = self.state, self.state.log
         log, is_new, account = old, np.zeros(0, bool), replace(old.account, left_out={})
         with self._saving_to(out) as checkpoints:
-            if events is not None:
+            if events is not None and not _is_empty_folder(events):
                 how = validated(Reading, asdict(old.reading) | reading)
                 log, is_new, account = merge(
                     old, read_log(events, how, items, old.account), state.forgotten
@@ -276,6 +276,11 @@ class Recommender:
             if writes:
                 self.save(path)
                 folder.discard_checkpoints(path)
+
+
+def _is_empty_folder(source: object) -> bool:
+    path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
+    return path is not None and path.is_dir() and not any(path.iterdir())
 
 
 def _ids(log: Log, names: Iterable[Id]) -> tuple[list[str], list[str]]:

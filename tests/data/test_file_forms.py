@@ -134,6 +134,14 @@ def test_a_folder_or_glob_of_overlapping_files(tmp_path):
         assert log.account.left_out == {"already in an earlier file": 1}
 
 
+def test_files_that_differ_in_writing_ids_as_floats_name_the_same_people(tmp_path):
+    (tmp_path / "a.csv").write_text("user,item,time\n7.0,x,1\n,x,1\n8.0,y,2\n")
+    (tmp_path / "b.csv").write_text("user,item,time\n7,x,1\n7,y,3\n")
+    log = read_log(tmp_path)
+    assert events_of(log) == {"7": ["x", "y"], "8": ["y"]}
+    assert log.users.code("8.0") == log.users.code("8") == 1
+
+
 @pytest.mark.parametrize("content", ["1 5 6 7\n2 7 5\n", "1 5 6 7\n2 7 5 \n\n"])
 def test_one_line_per_user(content, tmp_path):
     assert events_of(read(tmp_path, content)) == {"1": ["5", "6", "7"], "2": ["7", "5"]}
@@ -149,7 +157,10 @@ def test_one_line_per_user(content, tmp_path):
         ("user,item,sent,paid\na,x,2024-01-01,2024-01-02\n", "sent or paid.*--time-column"),
         ("who,what\na,x\n", "who, what.*--item-column"),
         ("1,5,4\n1,6,3\n2,5,1\n", "column 3.*--time-column"),
-        ("user,item\na,x\nb,nuts, salted\nc,y\n", "data row 2 has more cells"),
+        (
+            "user,item\na,x\nb,nuts, salted\nc,y\n",
+            "more cells than columns in data row 2 of .*events.csv",
+        ),
         ('user,item\na,"x\nb,y\n', "line 2 is never closed"),
         ('user,item\na,"x\nb,y\nc,"z"\n', "Cannot read"),
         ("user,item\n1.23E+15,x\n", "rounded as a number"),

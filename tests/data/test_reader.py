@@ -60,7 +60,7 @@ def test_every_row_is_accounted_for(read):
         "blank user": 2,
         "blank item": 1,
         "blank time": 1,
-        "empty row": 1,
+        "no user and no item": 1,
     }
 
 

@@ -74,3 +74,11 @@ def test_a_forgotten_user_leaves_the_folder_and_stays_gone(cli, tmp_path):
     assert len(model.state.model.rules.items) == 2  # x and z, in both directions
     assert model.update(log)["left_out"]["user was deleted"] == 2
     assert events_of(model.state.log) == {"bob": ["x", "z"]}
+
+
+def test_a_folder_of_daily_files_may_be_empty_and_teaches_the_order_of_dates(tmp_path):
+    model = Recommender("rules").fit(frame(ring(users=5)))
+    assert model.update(tmp_path)["new_events"] == 0
+    for day in (30, 1):  # the second alone would be ambiguous
+        (tmp_path / "day.csv").write_text(f"user,item,time\nu0,1,{day:02}/11/2011 10:00\n")
+        assert model.update(tmp_path)["new_events"] == 1

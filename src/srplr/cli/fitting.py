@@ -127,10 +127,12 @@ def update(
     for line in left_out_lines(change["left_out"]) + display.ignored_lines(change["ignored"]):
         print(line)
     if change["new_events"] and model.state.check:
-        print("Before learning them: " + display.check_text(model.state.check))
+        print(
+            "The model was tested before it learned them. " + display.check_text(model.state.check)
+        )
 
 
-def forget(folder: ModelFolder, users: Annotated[list[str], Argument(metavar="USER...")]) -> None:
+def forget(folder: ModelFolder, users: Annotated[list[str], Argument(metavar="USER")]) -> None:
     """Delete users' stored histories from a model."""
     from srplr.storage.folder import discard_checkpoints, require_model, writing
 
@@ -140,6 +142,6 @@ def forget(folder: ModelFolder, users: Annotated[list[str], Argument(metavar="US
         unknown = model.forget(*users)
         model.save(folder)
         discard_checkpoints(folder)
-    print(f"Deleted the histories of {len(set(users) - set(unknown)):,} users.")
+    print(f"Histories deleted: {len(set(users) - set(unknown)):,}.")
     if unknown:
         raise SettingsError(f"The model has no user {', '.join(unknown)}.")

@@ -67,6 +67,7 @@ def merge(old: Log, new: Log, forgotten: Mapping[str, int]) -> tuple[Log, Array,
         users=users,
         items=items,
         details=old.details | new.details,
+        reading=replace(old.reading, date_order=old.reading.date_order or new.reading.date_order),
         account=replace(old.account, **memory),  # type: ignore[arg-type]
     )
     return merged, is_new[order], account.leaving_out("already in the model", repeated.sum())

@@ -73,6 +73,8 @@ class _Reader:
         self.space, self.db, self.reading, self.earlier = space, space.db, reading, earlier
         self.account = Account()
         self.file_ends: list[int] = []
+        self.file_names: list[str] = []
+        self.from_floats: set[str] = set()  # roles
 
     def read(self, source: Source) -> Log:
         define_macros(self.db)
@@ -105,17 +107,32 @@ class _Reader:
         overflow = table.text(OVERFLOW if OVERFLOW in table.relation.columns else None)
         relation = table.relation.project(", ".join([*columns, f"{overflow} NOTNULL AS overflows"]))
         (relation.insert_into if self.file_ends else relation.create)("raw")
+        for role in {"user", "item", "session"} & {*staged}:
+            self._strip_decimals(role, roles.get(role, ""))
         self.file_ends.append(self._count("true"))
+        self.file_names.append(table.name)
         if self._count("overflows"):
             row = one_row(self.db, "SELECT min(rowid) FROM raw WHERE overflows")[0]
             raise DataError(
-                f"{table.name}: {self._place(row)} has more cells than the table has columns. "
+                f"There are more cells than columns in {self._place(row)}. "
                 "A value that contains the separator needs quotes."
             )
 
+    def _strip_decimals(self, role: str, header: str) -> None:
+        """If the newest file writes all its ids like 17850.0, they mean 17850."""
+        newest, like_float = f"rowid >= {[0, *self.file_ends][-1]}", r"'-?\d+\.0'"
+        other = f"""SELECT 1 FROM raw WHERE {newest} AND "{role}" NOT SIMILAR TO {like_float}
+            AND lower("{role}") NOT IN ? LIMIT 1"""
+        strip = (
+            f"""UPDATE raw SET "{role}" = "{role}"[:-3] WHERE {newest} AND "{role}" LIKE '%.0'"""
+        )
+        no_ids = [*PLACEHOLDERS, header.lower()]
+        if not self.db.execute(other, [no_ids]).fetchall() and one_row(self.db, strip)[0]:
+            self.from_floats.add(role)
+
     def _clean(self) -> None:
         roles, reading = self._roles, self.reading
-        self._drop("empty row", '"user" IS NULL AND item IS NULL')
+        self._drop("no user and no item", '"user" IS NULL AND item IS NULL')
         self._drop(
             "repeated header",
             '"user" = ? AND item = ? AND number(item) IS NULL',
@@ -130,6 +147,7 @@ class _Reader:
                 self.db.execute('UPDATE raw SET "user" = session')
                 self.account.notes.append(f"Most rows have no {roles['user']}: sessions stand in.")
                 roles["user"] = roles["session"]
+                self.from_floats |= {"user"} if "session" in self.from_floats else set()
             del roles["session"]
         self._drop("blank user", '"user" IS NULL')
         for role in ("user", "item"):
@@ -204,7 +222,7 @@ class _Reader:
             values,
         ).fetchnumpy()
         if np.ma.is_masked(events["times"]):
-            self._require("time", time, f"a {reading.date_order or 'date or'} time")
+            self._require("time", time, f"an epoch, ISO or {reading.date_order or 'other'} time")
         owners, codes, times, likes, rows = (np.asarray(column) for column in events.values())
         offsets = offsets_of(np.bincount(owners, minlength=len(users)))
         log = Log(Sequences(codes, offsets, times, likes, len(items)), users, items, timed)
@@ -238,10 +256,8 @@ class _Reader:
 
     def _vocabulary(self, role: str, order: str) -> Vocabulary:
         self.db.execute(f'CREATE OR REPLACE TABLE ids AS SELECT DISTINCT "{role}" AS id FROM raw')
-        floats, rounded = one_row(
-            self.db,
-            r"""SELECT bool_and(id SIMILAR TO '-?\d+\.0'),
-                min(id) FILTER (id SIMILAR TO '\d([.,]\d+)?[eE]\+\d\d') FROM ids""",
+        (rounded,) = one_row(
+            self.db, r"SELECT min(id) FROM ids WHERE id SIMILAR TO '\d([.,]\d+)?[eE]\+\d\d'"
         )
         if rounded:
             raise DataError(
@@ -249,12 +265,11 @@ class _Reader:
                 f"Export the column '{self._roles[role]}' as text."
             )
         self.db.execute(
-            f"""CREATE TABLE {role}_codes AS SELECT written AS id, id AS name,
-                (row_number() OVER (ORDER BY {order}) - 1)::INTEGER AS code
-            FROM (SELECT id AS written, {"id[:-3]" if floats else "id"} AS id FROM ids)"""
+            f"""CREATE TABLE {role}_codes AS
+            SELECT id, (row_number() OVER (ORDER BY {order}) - 1)::INTEGER AS code FROM ids"""
         )
-        names = self.db.execute(f"SELECT name FROM {role}_codes ORDER BY code").fetchnumpy()
-        return Vocabulary(names["name"].tolist(), bool(floats))
+        names = self.db.execute(f"SELECT id FROM {role}_codes ORDER BY code").fetchnumpy()
+        return Vocabulary(names["id"].tolist(), role in self.from_floats)
 
     def _details(self) -> Details:
         """Each item's most frequent title and category."""
@@ -262,7 +277,7 @@ class _Reader:
         for role in {"title", "category"} & self._roles.keys():
             values = "value, NULL" if role == "title" else "NULL, value"
             rows = self.db.execute(
-                f"""SELECT name, {values} FROM (SELECT item, {role} AS value, count(*) AS n FROM raw
+                f"""SELECT id, {values} FROM (SELECT item, {role} AS value, count(*) AS n FROM raw
                     WHERE value NOTNULL GROUP BY ALL) JOIN item_codes ON id = item
                 QUALIFY row_number() OVER (PARTITION BY item ORDER BY n DESC, value) = 1"""
             )
@@ -282,7 +297,7 @@ class _Reader:
     def _place(self, row: int) -> str:
         file = int(np.searchsorted(self.file_ends, row, side="right"))
         place = f"data row {row - [0, *self.file_ends][file] + 1:,}"
-        return f"{place} of file {file + 1}" if len(self.file_ends) > 1 else place
+        return f"{place} of {self.file_names[file]}"
 
     def _count(self, condition: str, *values: object) -> int:
         sql = f"SELECT count(*) FROM raw WHERE {condition}"

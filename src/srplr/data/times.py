@@ -57,7 +57,8 @@ def time_sql(
     count, numbers, low, high, fractions, offsets = one_row(
         db,
         f"""SELECT count(*), count(n), min(n), max(n), bool_or(n != floor(n)), count("offset")
-        FROM (SELECT "offset", CASE WHEN time NOT LIKE '%:%' THEN number(time) END AS n FROM {rows})""",
+        FROM (SELECT "offset", CASE WHEN time NOT LIKE '%:%' THEN number(time) END AS n
+            FROM {rows})""",
     )
     numeric_times, named_date = numbers > count / 2, "date" in column.casefold()
     if numeric_times and SERIAL_1990 <= low <= high <= SERIAL_2100 and (fractions or named_date):

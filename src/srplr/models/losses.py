@@ -16,7 +16,7 @@ class _TiledSoftmax(torch.autograd.Function):
 
     The tile is [items, rows] and in base 2, because both are faster on a CPU. Only the tile and
     its three products are of type `dtype`: the target's own terms keep full precision.
-    With `own`, the last item's logits are replaced by it, and the items `skip[t]` are left out for t.
+    With `own`, the last item's logits are replaced by it, and row t leaves out `skip[t]`.
     """
 
     @staticmethod

@@ -59,7 +59,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     **PAPER_MODELS,
 }
 FUSED = ("auto", "rules")
-LARGE_CATALOGUE = 50_000
+LARGE_CATALOGUE, LARGE_LOG = 50_000, 1_500_000
 LONG_HISTORY = 40  # mean steps per user
 TARGET_BUDGET = 30_000_000  # over all epochs
 
@@ -86,8 +86,10 @@ def _suited_to(sequences: Sequences, seen: str) -> dict[str, Any]:
         suited |= {"spare_seen": seen == "mask" or (seen == "auto" and not has_repeats(sequences))}
     if sequences.n_items < 1000:
         suited |= {"dim": 64}
-    if sequences.n_items > LARGE_CATALOGUE:
-        suited |= {"dim": 64, "logic_dim": 16, "sparse": True, "dropout": 0.2}
+    if sequences.n_items >= LARGE_CATALOGUE:
+        suited |= {"sparse": True}
+        if events > LARGE_LOG:
+            suited |= {"dim": 64, "logic_dim": 16, "dropout": 0.2}
     return suited
 
 

@@ -36,6 +36,7 @@ RANKER_CASES = 20_000  # a log with fewer users holds out several steps of each
 LATEST_SHARE = 0.08
 CHECK_SHARE = 5  # one held-out user in this many is kept from the ranker
 PROBED_USERS = 2000  # whose lists carry the calibration over to the final model
+REFIT_EVENTS = 3_000_000  # a larger log trains on with its held-out users and a sample of the rest
 STOPPING_CASES = 10_000  # for the network inside `auto`, where the exact epoch matters little
 VALIDATION_CELLS = 1_000_000_000  # cases × items
 
@@ -94,8 +95,11 @@ def fit(
     del model, past, lessons
     if network and not course.fault:
         epochs = math.ceil(course.best_epoch / 2)
-        reporter.say(f"Learning from the held-out events too, for {epochs} more epochs.")
-        course.fault = train(network, Examples(everything), epochs, stage=1, **options).fault
+        reporter.say(f"Learning from the held-out events too, up to epoch {epochs}.")
+        users = rng.random(everything.n_users) * len(held) < REFIT_EVENTS
+        users[everything.owners[held]] = True
+        examples = Examples(everything, users[everything.owners])
+        course.fault = train(network, examples, epochs, stage=1, **options).fault
     model = assemble(settings, network, ranker, everything, log.timed, repeats)
     after = _sampled_chances(model, everything, probed, mask_seen)
     calibration = calibration.carried_over(before, after) if check else calibration
