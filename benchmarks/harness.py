@@ -4,8 +4,11 @@ import os
 import subprocess
 import sys
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import urlsplit
 
 HERE = Path(__file__).parent
 WORK = Path(os.environ.get("SRPLR_BENCHMARK_WORK", HERE / ".work"))
@@ -32,6 +35,23 @@ def timed(*command: object) -> Finished:
         sys.exit(f"Failed: {' '.join(map(str, command))}")
     unit = 1 if sys.platform == "darwin" else 1024
     return Finished(output, time.perf_counter() - started, usage.ru_maxrss * unit / 1e9)
+
+
+def clock(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+@contextmanager
+def server(folder: Path) -> Iterator[tuple[int, int]]:
+    """Serve a model on loopback. Yields the port and the process id."""
+    command = [*SRPLR, "serve", str(folder), "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as child:
+        try:
+            yield urlsplit(child.stdout.readline().split()[2]).port, child.pid
+        finally:
+            child.terminate()
 
 
 def rival_python(name: str) -> Path:

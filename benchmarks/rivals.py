@@ -5,9 +5,8 @@ import json
 import shutil
 import statistics
 import sys
-import time
 
-from harness import HERE, SRPLR, WORK, rival_python, timed, toys_model
+from harness import HERE, SRPLR, WORK, clock, rival_python, timed, toys_model
 
 from srplr.data.datasets import fetch
 
@@ -24,15 +23,12 @@ def product_seconds() -> float:
     """An epoch's three softmax products at d = 64, at this machine's rate for square matrices."""
     import torch
 
-    a, out = torch.randn(2048, 2048), torch.empty(2048, 2048)
+    from srplr.training.presets import build_network, resolve
+
+    dtype = build_network(resolve({"model": "sasrec"}), 1, 1).product_type
+    a, out = torch.randn(2, 2048, 2048, dtype=dtype)
     rate = 2 * 2048**3 / min(clock(lambda: torch.mm(a, a, out=out)) for _ in range(5))
     return 6 * TOYS_TARGETS * TOYS_ITEMS * DIM / rate
-
-
-def clock(work: object) -> float:
-    started = time.perf_counter()
-    work()
-    return time.perf_counter() - started
 
 
 def against_recbole(steps: int) -> None:

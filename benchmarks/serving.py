@@ -6,14 +6,13 @@ Latency counts from when a request was due, so a stall cannot hide by delaying t
 import argparse
 import asyncio
 import json
-import subprocess
 import time
 from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import psutil
-from harness import SRPLR, toys_model
+from harness import server, toys_model
 
 from srplr import Recommender
 
@@ -30,7 +29,7 @@ def bodies(folder: Path) -> list[bytes]:
 
 
 async def load(
-    port: int, server: psutil.Process, sent: list[bytes], rate: int, seconds: int
+    port: int, process: psutil.Process, sent: list[bytes], rate: int, seconds: int
 ) -> None:
     numbers, started = iter(range(rate * seconds)), time.perf_counter() + 0.2
     latencies, statuses, memory = [], Counter(), []
@@ -49,7 +48,7 @@ async def load(
             latencies.append(time.perf_counter() - due)
             statuses[int(head.split()[1])] += 1
             if number % (rate * 10) == rate:
-                memory.append(round(server.memory_info().rss / 1e6))
+                memory.append(round(process.memory_info().rss / 1e6))
         writer.close()
 
     await asyncio.gather(*(client() for _ in range(CONNECTIONS)))
@@ -68,13 +67,5 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     folder = arguments.model or toys_model()
     sent = bodies(folder)
-    with subprocess.Popen(
-        [*SRPLR, "serve", folder, "--port", "0"], stdout=subprocess.PIPE
-    ) as child:
-        try:
-            port = int(child.stdout.readline().split()[2].split(b":")[2].strip(b"/"))
-            asyncio.run(
-                load(port, psutil.Process(child.pid), sent, arguments.rate, arguments.seconds)
-            )
-        finally:
-            child.terminate()
+    with server(folder) as (port, pid):
+        asyncio.run(load(port, psutil.Process(pid), sent, arguments.rate, arguments.seconds))
