@@ -15,7 +15,7 @@ QUICK = TINY | {"epochs": 8, "batch_size": 128, "learning_rate": 0.01, "dropout"
 @pytest.mark.parametrize("name", PRESETS)
 def test_a_model_learns_saves_loads_updates_and_forgets(name, tmp_path):
     slower = (
-        {"epochs": 25, "max_history": 2, "learning_rate": 0.003} if name in ("linn", "ncr") else {}
+        {"epochs": 15, "max_history": 2, "learning_rate": 0.003} if name in ("linn", "ncr") else {}
     )
     model = Recommender(name, **QUICK | slower).fit(frame(ring()))
     model.save(tmp_path)

@@ -21,7 +21,8 @@ from srplr.settings import Settings
 PUBLISHED_BATCH = 128  # the published losses are sums over this many targets; ours are means
 WEIGHT_DECAY = 1e-4 / PUBLISHED_BATCH
 LAW_SAMPLES = 512
-INIT_STD = 0.01
+ITEM_STD = 0.15
+USER_SCALE = 0.1  # slows the user table, which otherwise learns the targets by heart
 TILE_PAIRS = 8192
 
 
@@ -29,8 +30,9 @@ class MLP(nn.Module):
     def __init__(self, inputs: int, hidden: int, outputs: int) -> None:
         super().__init__()
         self.first, self.second = nn.Linear(inputs, hidden), nn.Linear(hidden, outputs)
-        for parameter in self.parameters():
-            nn.init.normal_(parameter, std=INIT_STD)
+        for layer in (self.first, self.second):
+            nn.init.kaiming_normal_(layer.weight)
+            nn.init.zeros_(layer.bias)
 
     def forward(self, *operands: Tensor) -> Tensor:
         joined = torch.cat(torch.broadcast_tensors(*operands), dim=-1)
@@ -48,7 +50,7 @@ class NeuralLogic(Network):
     def __init__(self, settings: Settings, n_items: int, hidden: int, true_range: float) -> None:
         super().__init__(settings, n_items)
         dim = settings.dim
-        nn.init.normal_(self.table.weight, std=INIT_STD)
+        nn.init.normal_(self.table.weight, std=ITEM_STD)
         self.negate = MLP(dim, dim, dim)
         self.conjoin, self.disjoin = MLP(2 * dim, hidden, dim), MLP(2 * dim, hidden, dim)
         self.register_buffer("true", torch.rand(dim) * true_range)
@@ -204,11 +206,11 @@ class NCR(NeuralLogic):
 
     def __init__(self, settings: Settings, n_items: int, n_users: int) -> None:
         super().__init__(settings, n_items, hidden=settings.dim, true_range=0.1)
-        self.users = UserTable(n_users, settings.dim, std=INIT_STD)
+        self.users = UserTable(n_users, settings.dim, std=0.0)
         self.event = MLP(2 * settings.dim, settings.dim, settings.dim)
 
     def variables(self, items: Tensor, users: Tensor) -> Tensor:
-        return self.event(self.users(users), self.table(items))
+        return self.event(USER_SCALE * self.users(users), self.table(items))
 
     def literals(self, variables: Tensor, liked: Tensor) -> Tensor:
         return self.negate(variables).where(liked, variables)
@@ -217,7 +219,7 @@ class NCR(NeuralLogic):
         return self.disjoin(fold, candidates)
 
     def all_expressions(self, fold: Tensor, users: Tensor, rows: Tensor) -> Tensor:
-        events = torch.add(*self.event.halves(self.users(users), rows)).relu_()
+        events = torch.add(*self.event.halves(USER_SCALE * self.users(users), rows)).relu_()
         # The event's output layer and OR's candidate half are both linear, so they merge.
         fold_part, shift = self.disjoin.halves(fold, self.event.second.bias)
         merged = self.disjoin.halves(fold, self.event.second.weight.T)[1]
