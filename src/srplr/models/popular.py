@@ -17,4 +17,4 @@ class Popular(Model):
 
     def score(self, histories: Histories) -> Scores:
         """Unlike other models, this one also takes empty histories."""
-        return Scores(self.log_counts.expand(len(histories), -1))
+        return Scores(self.log_counts.repeat(len(histories), 1))
