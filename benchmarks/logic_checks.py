@@ -15,7 +15,7 @@ from srplr.evaluation.metrics import measure
 from srplr.evaluation.statistics import estimate
 from srplr.experiments.protocol import make_protocol
 from srplr.ranking.confidence import logistic_fit
-from srplr.ranking.top import scored, top_lists
+from srplr.ranking.top import tiles, top_lists
 from srplr.settings import Reading
 from srplr.tabular import interval
 from srplr.training.presets import resolve
@@ -65,8 +65,9 @@ def ranks_of(model: object, histories: object, rated: object, targets: np.ndarra
     """Each target's rank: by final score among the candidates, and by coarse score below them."""
     ranks = np.full(len(targets), float(model.n_items))
     usable = np.flatnonzero(histories.lengths > 0)
-    for rows, _, scores in scored(model, histories[usable], None):
-        rows, coarse = usable[rows], scores.coarse.clone()
+    for tile in tiles(len(usable), model.n_items):
+        rows, scores = usable[tile], model.score(histories[usable[tile]])
+        coarse = scores.coarse.clone()
         owners, events = rated[rows].events()
         coarse[owners, rated.source.items[events]] = -torch.inf
         pool = coarse.topk(model.pool).indices

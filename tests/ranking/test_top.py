@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 from support import random_sequences
 
 from srplr.models.base import Scores
+from srplr.ranking import top
 from srplr.ranking.top import shortlist, top_k
 
 
@@ -25,3 +26,15 @@ def test_a_shortlist_bars_seen_items_and_leaves_the_scores_as_they_were():
     seen = histories.source.items[: histories.ends[0]]
     assert set(candidates[0][~allowed[0]].tolist()) == set(seen.tolist())
     assert scores.coarse.equal(coarse)
+
+
+def test_several_threads_give_the_lists_of_one(shop_model, monkeypatch):
+    monkeypatch.setattr(top, "MOST_ROWS", 50)
+    alone = shop_model.recommend_all()
+    torch.set_num_threads(2)
+    try:
+        shared = shop_model.recommend_all()
+        assert torch.get_num_threads() == 2
+    finally:
+        torch.set_num_threads(1)
+    assert shared["item"] == alone["item"]

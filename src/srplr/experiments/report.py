@@ -95,7 +95,7 @@ def _bars(axes: Axes, findings: Findings, own: list[Cell]) -> None:
     )
     axes.set_xticks(
         places,
-        [label(c).partition(", ")[2].replace(" ", "\n", 1) or "full" for c in own],
+        [label(c).partition(", ")[2].replace(" ", "\n") or "full" for c in own],
         fontsize=8,
     )
     axes.legend(fontsize=7)

@@ -98,8 +98,8 @@ class FusedScores(Scores):
                 logits.numpy()[rows, histories.source.items[events]] -= SEEN_COST
         else:
             logits = 0.3 * model.item_signals[:, 0].expand(len(histories), -1)
-        self._log_chances = logits.log_softmax(1)
-        coarse = logits.copy_(self._log_chances)
+        coarse = logits.log_softmax(1)
+        self._logits, self._normaliser = logits.numpy(), (logits[:, :1] - coarse[:, :1]).numpy()
         if model.rules:
             model.rules.add_far_sums(histories, coarse)
         if model.repeats:
@@ -119,7 +119,7 @@ class FusedScores(Scores):
         inputs = np.zeros((*items.shape, N_INPUTS), np.float32)
         # Strong rules can lift the coarse score far above a log-probability, so it is shifted.
         inputs[..., 0] = coarse[rows, items] - np.logaddexp(0, best + 1)
-        inputs[..., 1] = self._log_chances.numpy()[rows, items]
+        inputs[..., 1] = self._logits[rows, items] - self._normaliser
         inputs[..., 2] = np.log(histories.lengths)[:, None]
         inputs[..., 3] = np.arcsinh(best)
         inputs[..., _ITEM] = model.item_signals.numpy()[items]

@@ -17,7 +17,7 @@ from srplr.ranking.messages import Request
 from srplr.ranking.top import NO_ITEM
 from srplr.storage.files import replacing
 
-BATCH_ROWS = 50_000
+BATCH_ROWS = 200_000
 # What a spreadsheet would run. Ids such as -5, -x_1 or @ann stay as they are, so that joins work.
 _FORMULA = r"^([=\t\r]|[-+@].*[^\w.\-])"
 

@@ -12,7 +12,7 @@ from srplr.models.fusion import Fusion
 from srplr.models.rules import REACH_STEPS
 from srplr.ranking.messages import Reason
 from srplr.ranking.steering import Branch
-from srplr.ranking.top import scored
+from srplr.ranking.top import scorers
 
 EVENTS_TRIED = 50  # the newest
 RAISING, LOWERING, RULES = 3, 1, 2  # reasons of each kind for an item
@@ -62,7 +62,9 @@ class Explainer:
         keep = np.ones(len(copies.source.items), bool)
         keep[copies.ends[:count] - count + np.arange(count)] = False
         values = np.empty((count + 1, len(items)))
-        for rows, _, scores in scored(self.model, copies.select(keep), self.fallback):
+        copies = copies.select(keep)
+        for scorer, rows in scorers(self.model, copies, self.fallback):
+            scores = scorer.score(copies[rows])
             candidates = torch.from_numpy(items).to(scores.coarse.device).repeat(len(rows), 1)
             values[rows] = scores.final(candidates).cpu().numpy()
         return values[-1] - values[:-1]

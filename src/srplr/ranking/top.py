@@ -11,9 +11,10 @@ from torch import Tensor
 
 from srplr.data.sequences import Array, Histories
 from srplr.models.base import Model, Scores
+from srplr.ranking.threads import for_each
 
 NO_ITEM = -1
-TILE_CELLS, FEWEST_ROWS, MOST_ROWS = 4_000_000, 64, 512
+TILE_CELLS, FEWEST_ROWS, MOST_ROWS = 2_000_000, 16, 512
 GROUPED_CELLS = 50_000  # with fewer scores, one plain `topk` is faster
 
 
@@ -83,21 +84,15 @@ def top_k(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
     return best, items.gather(1, chosen)
 
 
-def scored(
+def scorers(
     model: Model, histories: Histories, fallback: Model | None
-) -> Iterator[tuple[Array, Histories, Scores]]:
-    """Rows, their histories and their scores, a tile at a time. `fallback` takes the empty ones."""
+) -> list[tuple[Model, Array]]:
+    """Tiles of rows, each with the model that scores it. `fallback` takes the empty histories."""
     empty = histories.lengths == 0
-    for scorer, rows in (
-        (model, np.flatnonzero(~empty)),
-        (fallback or model, np.flatnonzero(empty)),
-    ):
-        for tile in tiles(len(rows), model.n_items):
-            part = histories[rows[tile]]
-            yield rows[tile], part, scorer.score(part)
+    groups = (model, np.flatnonzero(~empty)), (fallback or model, np.flatnonzero(empty))
+    return [(by, rows[tile]) for by, rows in groups for tile in tiles(len(rows), model.n_items)]
 
 
-@torch.inference_mode()
 def top_lists(
     model: Model,
     histories: Histories,
@@ -111,7 +106,12 @@ def top_lists(
     `bias` [items] is added to every score before the cut; minus infinity bars an item.
     """
     results = [Lists.empty(len(histories), min(k, model.n_items)) for _ in mask_seen]
-    for rows, part, scores in scored(model, histories, fallback):
+
+    @torch.inference_mode()
+    def rank(tile: tuple[Model, Array]) -> None:
+        scorer, rows = tile
+        part = histories[rows]
+        scores = scorer.score(part)
         for result, mask in zip(results, mask_seen, strict=True):
             candidates, allowed = shortlist(scores, part, max(k, model.pool), mask, bias)
             items = np.where(allowed.cpu().numpy(), candidates.cpu().numpy(), NO_ITEM)
@@ -119,4 +119,6 @@ def top_lists(
             final = own if bias is None else own + bias.numpy()[items]
             best = np.argsort(-final, axis=1, kind="stable")[:, :k]
             result[rows] = Lists(items, final, own)[np.arange(len(rows))[:, None], best]
+
+    for_each(rank, scorers(model, histories, fallback))
     return results
