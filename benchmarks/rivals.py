@@ -58,7 +58,7 @@ def against_rectools(loss: str, negatives: int, budget: int) -> None:
     theirs = json.loads(done.output)
     when, best = max(theirs["curve"], key=lambda point: point[1])
     print(f"RecTools, {loss}: NDCG@10 {best:.4f} after {when:.0f} s, {done.peak_gb:.2f} GB")
-    for epochs in (1, 2, 4, 8, 16):  # the network alone first, as it is the like of theirs
+    for epochs in (1, 2, 4, 8, 16):  # without the rules, so that like meets like
         result, _ = evaluated("--epochs", epochs, "--no-rules")
         if result["seen_masked"]["ndcg@10"] >= best:
             break
@@ -87,7 +87,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rival", choices=["recbole", "rectools"])
     parser.add_argument("--steps", type=int, default=4, help="RecBole batches to time; 0: all")
-    parser.add_argument("--loss", default="gBCE", help="RecTools' loss")
+    parser.add_argument("--loss", default="sampled_softmax", help="RecTools' loss")
     parser.add_argument("--negatives", type=int, default=32)
     parser.add_argument("--seconds", type=int, default=1800, help="RecTools' training time")
     arguments = parser.parse_args()

@@ -37,6 +37,7 @@ def write_comparison(comparison: Comparison, path: Path) -> None:
         mean, low, high = model[served]["difference"]["ndcg@10"].values()
         gains.errorbar(mean, place, xerr=[[mean - low], [high - mean]], fmt="o", capsize=4)
     gains.set_yticks(range(len(models)), list(models))
+    gains.locator_params(axis="x", nbins=5)
     gains.axvline(0, color="grey", linewidth=0.8)
     gains.set(
         title=f"NDCG@10 minus {next(iter(models))}, 95% interval", ylim=(len(models) - 0.5, -0.5)
