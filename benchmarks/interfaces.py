@@ -49,6 +49,7 @@ def time_requests(folder: Path) -> None:
             assert "items" in json.load(connection.getresponse())
 
         for name, requests in requests_of(model).items():
+            connection.close()  # the server drops it while a slow command runs
             python = median_ms(lambda request: model.recommend(**request), requests)
             command = timed(*SRPLR, "recommend", folder, *words_of(requests[0])).seconds
             print(
