@@ -58,7 +58,6 @@ def shortlist(
         disliked = ~histories.source.liked[events]
         rows, events = rows[disliked], events[disliked]
     coarse = scores.coarse if bias is None else scores.coarse + bias.to(scores.coarse)
-    coarse = coarse.contiguous()
     cells = coarse.view(-1)
     barred = torch.from_numpy(rows * coarse.shape[1] + histories.source.items[events])
     barred = barred.to(coarse.device)

@@ -75,6 +75,11 @@ def resolve(chosen: Mapping[str, Any], sequences: Sequences | None = None) -> Se
     return validated(Settings, {**PRESETS[name], **suited, **chosen, "model": name})
 
 
+def masks_seen(seen: str, sequences: Sequences) -> bool:
+    """Whether the setting `seen` bars a history's own items on this log."""
+    return seen == "mask" or (seen == "auto" and not has_repeats(sequences))
+
+
 def _suited_to(sequences: Sequences, seen: str) -> dict[str, Any]:
     events = len(sequences.items)
     suited: dict[str, Any] = {
@@ -83,7 +88,7 @@ def _suited_to(sequences: Sequences, seen: str) -> dict[str, Any]:
     }
     if len(sequences.step_offsets) > LONG_HISTORY * sequences.n_users:
         suited |= {"dim": 64, "layers": 2, "dropout": 0.2}
-        suited |= {"spare_seen": seen == "mask" or (seen == "auto" and not has_repeats(sequences))}
+        suited |= {"spare_seen": masks_seen(seen, sequences)}
     if sequences.n_items < 1000:
         suited |= {"dim": 64}
     if sequences.n_items >= LARGE_CATALOGUE:

@@ -27,7 +27,7 @@ from srplr.ranking.top import top_lists
 from srplr.settings import Settings
 from srplr.training import cluster
 from srplr.training.loop import Course, seeded, train
-from srplr.training.presets import FUSED, build_network
+from srplr.training.presets import FUSED, build_network, masks_seen
 from srplr.training.ranker import fit_ranker, lessons_from
 from srplr.training.state import State
 
@@ -54,7 +54,7 @@ def fit(
     past, cases = everything.select(~held), cases_of(everything, held)
     cases = cases[cases.histories.lengths > 0]
     repeats = has_repeats(everything)
-    mask_seen = settings.seen == "mask" or (settings.seen == "auto" and not repeats)
+    mask_seen = masks_seen(settings.seen, everything)
     fused = settings.model in FUSED
 
     checked, rng = cases, np.random.default_rng(settings.seed)
