@@ -107,7 +107,11 @@ def test_a_failed_write_and_a_second_writer_leave_the_model_alone(events, tmp_pa
 
 def test_two_processes_compute_what_one_does(tmp_path):
     script = Path(__file__).with_name("two_process_check.py")
-    subprocess.run([*TORCHRUN, script, tmp_path / "found.json"], check=True, capture_output=True)
+    done = subprocess.run(
+        [*TORCHRUN, script, tmp_path / "found.json"], capture_output=True, text=True, check=False
+    )
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("True") == 2, done.stdout
     found = json.loads((tmp_path / "found.json").read_text())
     assert len(found) == 3
     for result in found:

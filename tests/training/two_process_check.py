@@ -1,8 +1,10 @@
 """Run under torchrun: shared gradients and metrics beside those of the whole batch."""
 
+import atexit
 import copy
 import json
 import sys
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -44,7 +46,9 @@ def check(chosen):
 
 
 if __name__ == "__main__":
+    atexit.register(lambda: print("group freed:", group() is None))  # runs after join's handler
     cluster.join(CPU)
+    group = weakref.ref(torch.distributed.group.WORLD)
     choices = [
         {"model": "sasrec-l", "logic_weight": 0},
         {"negatives": 10},

@@ -1,6 +1,7 @@
 """The device, and this process's place among those that `torchrun` started."""
 
 import atexit
+import importlib
 import os
 from typing import Any, TypeVar
 
@@ -35,6 +36,9 @@ def join(device: torch.device) -> None:
         return
     if device.type == "cuda":
         torch.cuda.set_device(device)
+    # Imported later, as DDP does, this holds the group in default arguments. The group's threads
+    # then outlive the interpreter, and now and then abort a process that has finished its work.
+    importlib.import_module("torch.distributed.nn")
     # A restarted worker must not read the addresses that its predecessors left in the store.
     store, _, _ = next(dist.rendezvous("env://"))
     attempt = dist.PrefixStore(os.environ.get("TORCHELASTIC_RESTART_COUNT", "0"), store)
