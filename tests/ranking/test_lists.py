@@ -9,7 +9,7 @@ import pyarrow.parquet
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import events_of, frame
+from support import events_of, frame, ring
 
 from srplr import Recommender
 from srplr.data.synthetic import shop
@@ -42,6 +42,13 @@ def test_a_cap_per_category_reaches_as_deep_as_it_must(shop_model, depth, monkey
         counts.update(entry.categories)
         expected += [entry.item] * (counts[entry.categories[0]] <= 2)
     assert shop_model.recommend(["laptop"], k=20, max_per_category=2).ids == expected
+
+
+def test_a_cap_counts_spellings_of_one_category_together():
+    spellings = ["Board games", "board  games", "BOARD\u00a0GAMES"]
+    items = pa.table({"item": list(map(str, range(30))), "category": spellings * 10})
+    model = Recommender("popular").fit(frame(ring()), items)
+    assert len(model.recommend(["0"], max_per_category=2).ids) == 2
 
 
 def test_categories_and_candidates(shop_model):

@@ -32,6 +32,10 @@ class Catalogue:
     def categories(self, code: int) -> list[str]:
         return self._log.details.categories.get(self.ids[code], [])
 
+    def category_keys(self, code: int) -> set[str]:
+        """The item's categories, with spellings of one name made equal."""
+        return set(map(_key, self.categories(code)))
+
     def matches(self, name: Id) -> list[int]:
         """The item with this id or, failing that, those with this title in any letter case."""
         code = self._log.items.code(name)
@@ -82,6 +86,6 @@ class Catalogue:
     def _by_category(self) -> dict[str, Array]:
         index = defaultdict(list)
         for code in range(len(self.ids)):
-            for category in self.categories(code):
-                index[_key(category)].append(code)
+            for category in self.category_keys(code):
+                index[category].append(code)
         return {category: np.array(codes) for category, codes in index.items()}

@@ -186,7 +186,7 @@ class _Cap:
         if item in self._met:
             return False
         self._met.add(item)
-        categories = {name.casefold() for name in self._catalogue.categories(item)}
+        categories = self._catalogue.category_keys(item)
         if self._most and any(self._counts[name] >= self._most for name in categories):
             return False
         self._counts.update(categories)
