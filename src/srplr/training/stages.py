@@ -11,10 +11,8 @@ import torch
 from srplr.data.batches import Examples
 from srplr.data.log import Log, has_repeats
 from srplr.data.sequences import Array, Sequences
-from srplr.data.splits import Cases, cases_of, liked_steps, newest_steps
+from srplr.data.splits import cases_of
 from srplr.errors import DataError
-from srplr.evaluation.metrics import judge, measure
-from srplr.evaluation.statistics import estimate
 from srplr.models.base import Model, Network
 from srplr.models.fusion import Fusion, Ranker
 from srplr.models.popular import Popular
@@ -22,18 +20,15 @@ from srplr.models.rules import Rules
 from srplr.models.signals import item_signals
 from srplr.models.srplr import SRPLR
 from srplr.progress import SILENT, Reporter
-from srplr.ranking.confidence import LENGTHS, Calibration
 from srplr.ranking.top import top_lists
 from srplr.settings import Settings
 from srplr.training import cluster
+from srplr.training.held_out import check_model, hold_out
 from srplr.training.loop import Course, seeded, train
 from srplr.training.presets import FUSED, build_network, masks_seen
 from srplr.training.ranker import fit_ranker, lessons_from
 from srplr.training.state import State
 
-FEWEST_CASES = 30  # with fewer held-out cases, validation would be noise, and none are held out
-RANKER_CASES = 20_000  # a log with fewer users holds out several steps of each
-LATEST_SHARE = 0.08
 CHECK_SHARE = 5  # one held-out user in this many is kept from the ranker
 PROBED_USERS = 2000  # whose lists carry the calibration over to the final model
 REFIT_EVENTS = 3_000_000  # a larger log trains on with its held-out users and a sample of the rest
@@ -96,9 +91,7 @@ def fit(
     if network and not course.fault:
         epochs = math.ceil(course.best_epoch / 2)
         reporter.say(f"Learning from the held-out events too, up to epoch {epochs}.")
-        users = rng.random(everything.n_users) * len(held) < REFIT_EVENTS
-        users[everything.owners[held]] = True
-        examples = Examples(everything, users[everything.owners])
+        examples = _refit_examples(everything, held, rng)
         course.fault = train(network, examples, epochs, stage=1, **options).fault
     model = assemble(settings, network, ranker, everything, log.timed, repeats)
     after = _sampled_chances(model, everything, probed, mask_seen)
@@ -106,8 +99,21 @@ def fit(
     return State(model, log, settings, mask_seen, calibration, course, check)
 
 
+def _refit_examples(everything: Sequences, held: Array, rng: np.random.Generator) -> Examples:
+    users = rng.random(everything.n_users) * len(held) < REFIT_EVENTS
+    users[everything.owners[held]] = True
+    return Examples(everything, users[everything.owners])
+
+
 def _sampled_chances(model: Model, sequences: Sequences, users: Array, mask_seen: bool) -> Array:
     return top_lists(model, sequences.histories(users), 10, [mask_seen])[0].log_chances
+
+
+def _new_network(settings: Settings, sequences: Sequences) -> Network:
+    device = cluster.pick_device(settings.device)
+    cluster.join(device)
+    with seeded(settings.seed):
+        return build_network(settings, sequences.n_items, sequences.n_users).to(device)
 
 
 def assemble(
@@ -125,50 +131,3 @@ def assemble(
     assert network is None or isinstance(network, SRPLR)
     rules = Rules.count(sequences) if settings.rules or not network else None
     return Fusion(network, rules, ranker, item_signals(sequences, timed), repeats)
-
-
-def hold_out(sequences: Sequences, settings: Settings, timed: bool) -> Array:
-    """Mark the validation events: the newest steps of users who have enough."""
-    steps = liked_steps(sequences)[1]
-    most, fused = settings.validation_cases, settings.model in FUSED
-    if fused:
-        counts = np.clip(steps // 10, 1, max(RANKER_CASES // len(steps), 1)) * (steps >= 2)
-        targets = int(np.maximum(steps - 1, 0).sum())
-        most = min(most, targets // 3)  # short sessions must leave something to train on
-    else:
-        counts = (steps >= 3).astype(np.int64)
-    order = np.random.default_rng(settings.seed).permutation(len(steps))
-    counts[order[np.cumsum(counts[order]) > most]] = 0
-    if counts.sum() < min(FEWEST_CASES, settings.validation_cases):
-        counts[:] = 0
-    held = newest_steps(sequences, counts)
-    if fused and timed and 0 < counts.sum() < min(RANKER_CASES, most) / 2:
-        # With few users, add the log's last events, which show how newcomers and trends behave.
-        last = len(held) - min(int(LATEST_SHARE * len(held)), RANKER_CASES // 2) - 1
-        held |= sequences.times > np.partition(sequences.times, last)[last]
-    return held
-
-
-def _new_network(settings: Settings, sequences: Sequences) -> Network:
-    device = cluster.pick_device(settings.device)
-    cluster.join(device)
-    with seeded(settings.seed):
-        return build_network(settings, sequences.n_items, sequences.n_users).to(device)
-
-
-def check_model(
-    model: Model, past: Sequences, cases: Cases, mask_seen: bool
-) -> tuple[Calibration, dict[str, Any] | None]:
-    """Calibrate on cases that the model has not learned from, and compare it with popularity."""
-    if not cases:
-        return Calibration(), None
-    lists = top_lists(model, cases.histories, max(LENGTHS), [mask_seen])[0]
-    ours = judge(lists, cases, model.n_items).metric("ndcg@10")
-    theirs = measure(Popular(past.popularity), cases, [mask_seen])[0].metric("ndcg@10")
-    check = {
-        "cases": len(cases),
-        "ndcg@10": float(ours.mean()),
-        "popular": float(theirs.mean()),
-        "difference": list(estimate(ours - theirs, cases.histories.users)),
-    }
-    return Calibration.fit(lists.log_chances, cases.is_target(lists.items)), check

@@ -23,10 +23,11 @@ from srplr.models.signals import item_signals
 from srplr.models.srplr import SRPLR
 from srplr.progress import SILENT, Reporter
 from srplr.training import cluster
+from srplr.training.held_out import FEWEST_CASES, check_model
 from srplr.training.loop import seeded, train
 from srplr.training.presets import build_network
 from srplr.training.ranker import fit_ranker, lessons_from
-from srplr.training.stages import FEWEST_CASES, assemble, check_model
+from srplr.training.stages import assemble
 from srplr.training.state import State
 
 EPOCHS = 2
