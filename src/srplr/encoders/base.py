@@ -18,6 +18,10 @@ class Encoder(nn.Module):
         """[R, W, d] to [R, W, d]. Cell i may read cell j only where packed.mask[r, i, j]."""
         raise NotImplementedError
 
+    def at(self, x: Tensor, packed: Packed, cells: Tensor) -> Tensor:
+        """[T, d]: `forward` at these flat cells. An encoder may skip the work of the others."""
+        return self(x, packed).flatten(0, 1).index_select(0, cells)
+
     def initialise_items(self, table: Tensor) -> None:
         nn.init.normal_(table, std=0.02)
 

@@ -24,10 +24,13 @@ class Block(nn.Module):
             nn.init.normal_(layer.weight, std=0.02)
             nn.init.zeros_(layer.bias)
 
-    def forward(self, x: Tensor, bias: Tensor) -> Tensor:
+    def forward(self, x: Tensor, bias: Tensor, cells: Tensor | None = None) -> Tensor:
+        """[R, W, d] to the same shape or, with flat cells, to [T, d]."""
         q, k, v = self.qkv(x).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4).unbind()
         logits = torch.add(bias, q @ k.mT, alpha=q.shape[-1] ** -0.5)  # [R, heads, W, W]
         read = (self.drop(logits.softmax(-1)) @ v).transpose(1, 2).flatten(2)
+        if cells is not None:
+            x, read = (whole.flatten(0, 1).index_select(0, cells) for whole in (x, read))
         x = self.attention_norm(x + self.drop(self.mix(read)))
         return self.output_norm(x + self.drop(self.narrow(nn.functional.gelu(self.widen(x)))))
 
@@ -47,7 +50,11 @@ class SASRec(Encoder):
         self.drop = Dropout(settings.dropout)
         self.blocks = nn.ModuleList(Block(settings) for _ in range(settings.layers))
 
-    def forward(self, x: Tensor, packed: Packed) -> Tensor:
+    def at(self, x: Tensor, packed: Packed, cells: Tensor) -> Tensor:
+        # Training wants nearly every cell; ranking wants one per history.
+        return super().at(x, packed, cells) if self.training else self(x, packed, cells)
+
+    def forward(self, x: Tensor, packed: Packed, cells: Tensor | None = None) -> Tensor:
         bias = torch.where(packed.mask[:, None], 0.0, -torch.inf)
         if self.learned_positions:
             x = x + nn.functional.embedding(packed.positions, self.positions)
@@ -55,5 +62,5 @@ class SASRec(Encoder):
             bias = bias - self.log_slopes.exp()[:, None, None] * packed.ages.clamp(min=0).log1p()
         x = self.drop(self.norm(x))
         for block in self.blocks:
-            x = block(x, bias)
+            x = block(x, bias, cells if block is self.blocks[-1] else None)
         return x

@@ -4,14 +4,14 @@ import torch
 from torch import Tensor, nn
 
 # Past this many items the catalogue outgrows the cache, and is faster to read column by column.
-LARGE_CATALOGUE = 50_000
+CACHED_ITEMS = 50_000
 FEWEST_ROWS = 8
 _ONEDNN = torch.backends.mkldnn.is_available() and torch.cpu.get_capabilities().get("avx512_f")
 
 
 def laid_out(vectors: Tensor) -> Tensor:
     """The same [items, D] vectors, in the layout that `inner_products` reads fastest."""
-    return vectors.T.contiguous().T if len(vectors) > LARGE_CATALOGUE else vectors
+    return vectors.T.contiguous().T if len(vectors) > CACHED_ITEMS else vectors
 
 
 def inner_products(queries: Tensor, vectors: Tensor) -> Tensor:

@@ -147,10 +147,8 @@ class SRPLR(Network):
         wide = rows.is_cuda or self.settings.dim >= NARROW_BELOW
         if self.product_type == torch.bfloat16 and wide:
             with torch.autocast(rows.device.type, torch.bfloat16):
-                hidden = self.encoder(rows, packed).float()
-        else:
-            hidden = self.encoder(rows, packed)
-        return hidden.flatten(0, 1).index_select(0, cells)
+                return self.encoder.at(rows, packed, cells).float()
+        return self.encoder.at(rows, packed, cells)
 
     def _contrast(self, batch: Batch) -> Tensor:
         """DuoRec: a history under fresh dropout, against another history with the same target."""

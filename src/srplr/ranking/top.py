@@ -72,15 +72,20 @@ def top_k(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
     """`topk` of [B, N], unsorted. The k best lie in the k groups with the greatest maxima."""
     count, total = scores.shape
     size = math.isqrt(total // k)
-    if size < 4 or scores.numel() < GROUPED_CELLS:
+    if size < 4 or scores.numel() < GROUPED_CELLS or not scores.is_cpu:
         return scores.topk(k, sorted=False)
     groups = total // size  # group g holds the items g, g + groups, g + 2 groups, ...
     maxima = scores[:, : size * groups].unflatten(1, (size, groups)).amax(1)
     places = torch.arange(total, device=scores.device)
-    members = maxima.topk(k, sorted=False).indices[..., None] + places[: size * groups : groups]
+    members = _greatest(maxima, k)[..., None] + places[: size * groups : groups]
     items = torch.cat([members.flatten(1), places[size * groups :].expand(count, -1)], dim=1)
-    best, chosen = scores.gather(1, items).topk(k, sorted=False)
-    return best, items.gather(1, chosen)
+    best = items.gather(1, _greatest(scores.gather(1, items), k))
+    return scores.gather(1, best), best
+
+
+def _greatest(scores: Tensor, k: int) -> Tensor:
+    """`topk`'s indices, by NumPy's vectorised selection, which is three times as fast."""
+    return torch.from_numpy(np.argpartition(scores.detach().numpy(), -k, axis=1)[:, -k:])
 
 
 def scorers(

@@ -15,7 +15,7 @@ from srplr.serving.app import create_app
 from srplr.serving.guard import is_loopback
 from srplr.serving.watcher import LiveModel, logger
 
-LARGE_CATALOGUE = 100_000  # below this, a second thread costs a request more than it saves
+THREADED_ITEMS = 100_000  # below this, a second thread costs a request more than it saves
 
 
 def serve(
@@ -33,7 +33,7 @@ def serve(
     logger.addHandler(logging.StreamHandler())
     logger.setLevel(logging.INFO)
     live, stop = LiveModel(folder), threading.Event()
-    if live.model.state.model.n_items < LARGE_CATALOGUE:
+    if live.model.state.model.n_items < THREADED_ITEMS:
         torch.set_num_threads(1)
     app = create_app(live, local, api_key)
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
