@@ -1,14 +1,19 @@
 """What the benchmarks share: child processes with their time and peak memory, and set-up."""
 
 import os
+import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
+
+if TYPE_CHECKING:  # children inherit their parent's peak memory, so it imports PyTorch late
+    from srplr import Recommender
 
 HERE = Path(__file__).parent
 WORK = Path(os.environ.get("SRPLR_BENCHMARK_WORK", HERE / ".work"))
@@ -41,6 +46,16 @@ def clock(work: Callable[[], object]) -> float:
     started = time.perf_counter()
     work()
     return time.perf_counter() - started
+
+
+def median_ms(answer: Callable[[dict], object], requests: Iterable[dict]) -> float:
+    return 1e3 * statistics.median(clock(lambda r=r: answer(r)) for r in requests)
+
+
+def user_ms(model: "Recommender", count: int) -> float:
+    """The median time of one recommendation, in process, over the first users."""
+    users = model.state.log.users.ids[:count]
+    return median_ms(lambda request: model.recommend(**request), ({"user": u} for u in users))
 
 
 @contextmanager

@@ -3,14 +3,12 @@
 import argparse
 import json
 import shutil
-import statistics
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
 from http.client import HTTPConnection
 from pathlib import Path
 
-from harness import SRPLR, clock, server, timed, toys_model
+from harness import SRPLR, median_ms, server, timed, toys_model
 
 from srplr import Recommender
 
@@ -32,10 +30,6 @@ def words_of(request: dict) -> list[str]:
     words = ["--explain"] * ("explain" in request)
     words += [f"--{name}={request[name]}" for name in ("user", "query") if name in request]
     return words + [f"--dislike={item}" for item in request.get("dislikes", ())]
-
-
-def median_ms(answer: Callable[[dict], object], requests: Sequence[dict]) -> float:
-    return 1e3 * statistics.median(clock(lambda r=r: answer(r)) for r in requests)
 
 
 def time_requests(folder: Path) -> None:

@@ -6,7 +6,7 @@ import shutil
 import statistics
 import sys
 
-from harness import HERE, SRPLR, WORK, clock, rival_python, timed, toys_model
+from harness import HERE, SRPLR, WORK, clock, rival_python, timed, toys_model, user_ms
 
 from srplr.data.datasets import fetch
 
@@ -70,13 +70,9 @@ def against_rectools(loss: str, negatives: int, budget: int) -> None:
 
     model = Recommender.load(toys_model())
     bulk = min(clock(model.recommend_all) for _ in range(2))
-    users = model.state.log.users.ids[:1000]
-    one = 1e3 * statistics.median(
-        clock(lambda user=user: model.recommend(user=user)) for user in users
-    )
     for name, mine, other in (
         ("all users, s", bulk, "all_users_seconds"),
-        ("one, ms", one, "one_ms"),
+        ("one, ms", user_ms(model, 1000), "one_ms"),
     ):
         print(
             f"{name}: {mine:.2f}; RecTools: {theirs[other]:.2f}; ratio {theirs[other] / mine:.1f}"

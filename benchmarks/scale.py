@@ -1,16 +1,14 @@
 """Reading, training and recommending on a generated log with a large catalogue."""
 
 import argparse
-import statistics
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
-from harness import SRPLR, WORK, timed
+from harness import SRPLR, WORK, timed, user_ms
 
 
 def generate(events: int) -> pa.Table:
@@ -41,16 +39,12 @@ def report(folder: Path) -> None:
     from srplr import Recommender
 
     model = Recommender.load(folder)
-    state, delays = model.state, []
-    for user in state.log.users.ids[:200]:
-        started = time.perf_counter()
-        model.recommend(user=user)
-        delays.append(time.perf_counter() - started)
+    state = model.state
     epoch = state.course.epochs[0]["seconds"]
     print(
         f"{state.log.sequences.n_users:,} users, {state.model.n_items:,} items; one epoch: "
         f"{epoch:.0f} s, {len(state.log.sequences.items) / epoch:,.0f} events/s; "
-        f"one recommendation: {1e3 * statistics.median(delays):.1f} ms"
+        f"one recommendation: {user_ms(model, 200):.1f} ms"
     )
 
 
