@@ -57,6 +57,16 @@ def test_other_users_the_future_and_padding_have_no_effect(name):
     assert not network.encode(own, cell)[0].equal(network.encode(packed, cell)[0])
 
 
+@pytest.mark.parametrize("name", ["auto", "sasrec"])
+def test_encoding_only_the_wanted_cells_changes_nothing(name):
+    sequences = random_sequences()
+    network = network_for(name, sequences)
+    packed, cells = pack(sequences.histories().newest(10), CPU)
+    x, cells = network.table(packed.items), torch.as_tensor(cells) + 1
+    whole = network.encoder(x, packed).flatten(0, 1)
+    assert_close(network.encoder.at(x, packed, cells), whole[cells])
+
+
 def test_the_objective_against_the_papers_equations():
     sequences = Sequences.from_lists([[0, 1, 2]], 4)  # item 3 is the only possible negative
     network = network_for("sasrec-l", sequences, not_operands=2, norm_penalty=0.01)
@@ -112,7 +122,7 @@ def test_split_scoring_equals_the_whole_expression(name):
     for user, (start, end) in enumerate(
         zip(sequences.offsets, sequences.offsets[1:], strict=False)
     ):
-        every = network.variables(torch.arange(20), torch.tensor([user + 1]))
+        every = network.variables(network.table.weight, torch.tensor([user + 1]))
         literals = (every if name == "linn" else network.negate(every))[
             sequences.items[start:end].tolist()
         ]
@@ -126,6 +136,24 @@ def test_split_scoring_equals_the_whole_expression(name):
             atol=1e-4,
             rtol=1e-4,
         )
+
+
+@pytest.mark.parametrize("name", ["linn", "ncr"])
+@pytest.mark.parametrize(
+    ("settings", "rivals"),
+    [
+        ({"negatives": 2}, lambda target: [3, 3]),
+        ({"pairwise": True}, lambda target: [3]),
+        ({"negatives": 0}, lambda target: [0, 3 - target, 3]),
+    ],
+)
+def test_neural_logic_ranks_each_target_against_its_rivals(name, settings, rivals):
+    sequences = Sequences.from_lists([[0, 1, 2]], 4)  # item 3 is the only possible negative
+    network = network_for(name, sequences, **settings)
+    network.regulariser = lambda *_: 0
+    scores = network.score(sequences.before(np.array([1, 2]))).coarse
+    losses = [-scores[t - 1, [t, *rivals(t)]].log_softmax(0)[0] for t in (1, 2)]
+    assert_close(network(only_batch(network, sequences)), sum(losses) / 2, atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("name", ["auto", *PAPER_MODELS])

@@ -3,8 +3,6 @@
 import torch
 from torch import Tensor, nn
 
-ANONYMOUS_RATE = 0.1
-
 
 class Dropout(nn.Module):
     """Dropout that draws four 16-bit numbers at a time: on a CPU, the draws are the main cost."""
@@ -34,6 +32,6 @@ class UserTable(nn.Module):
         return nn.functional.embedding(users, self.weight)
 
 
-def some_anonymous(users: Tensor) -> Tensor:
-    """For training a `UserTable`: its rows, with row 0 in place of a few."""
-    return users * (torch.rand(users.shape, device=users.device) >= ANONYMOUS_RATE)
+def some_anonymous(users: Tensor, rate: float = 0.1) -> Tensor:
+    """For training a `UserTable`: its rows, with row 0 in place of this share of them."""
+    return users * (torch.rand(users.shape, device=users.device) >= rate)

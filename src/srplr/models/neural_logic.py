@@ -10,19 +10,19 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cosine_similarity, linear, softplus
+from torch.nn.functional import cosine_similarity, cross_entropy, linear, pad, softplus
 
 from srplr.data.batches import Batch
 from srplr.data.sequences import Histories
-from srplr.encoders.layers import UserTable, some_anonymous
+from srplr.encoders.layers import Dropout, UserTable, some_anonymous
 from srplr.models.base import Network, Scores
 from srplr.settings import Settings
 
 PUBLISHED_BATCH = 128  # the published losses are sums over this many targets; ours are means
-WEIGHT_DECAY = 1e-4 / PUBLISHED_BATCH
 LAW_SAMPLES = 512
 ITEM_STD = 0.15
-USER_SCALE = 0.1  # slows the user table, which otherwise learns the targets by heart
+# These two slow the user table, which otherwise learns the targets by heart.
+USER_SCALE, ANONYMOUS_RATE = 0.1, 0.9
 TILE_PAIRS = 8192
 
 
@@ -51,11 +51,13 @@ class NeuralLogic(Network):
         super().__init__(settings, n_items)
         dim = settings.dim
         nn.init.normal_(self.table.weight, std=ITEM_STD)
+        self.drop, self.fold_drop = Dropout(settings.dropout), Dropout(settings.dropout / 5)
         self.negate = MLP(dim, dim, dim)
         self.conjoin, self.disjoin = MLP(2 * dim, hidden, dim), MLP(2 * dim, hidden, dim)
         self.register_buffer("true", torch.rand(dim) * true_range)
 
-    def variables(self, items: Tensor, users: Tensor) -> Tensor:
+    def variables(self, rows: Tensor, users: Tensor) -> Tensor:
+        """What stands for these item rows in an expression."""
         raise NotImplementedError
 
     def literals(self, variables: Tensor, liked: Tensor) -> Tensor:
@@ -83,12 +85,13 @@ class NeuralLogic(Network):
 
     def forward(self, batch: Batch) -> Tensor:
         fold, users, vectors = self.fold(batch.histories)
-        negative, found = batch.untouched(1)
-        pair = self.variables(torch.cat([batch.targets[:, None], negative], dim=1), users[:, None])
+        fold = self.fold_drop(fold)
+        rows, allowed = self._candidates(batch, 1)
+        pair = self.variables(rows, users[:, None])
         expressions = self.expression(fold[:, None], pair)
         if self.settings.pairwise:
             positive_score, negative_score = self.truth(expressions).unbind(1)
-            loss = (softplus(negative_score - positive_score) * found[:, 0]).mean()
+            loss = (softplus(negative_score - positive_score) * allowed[:, 1]).mean()
         else:
             loss = self._softmax_loss(batch, fold, users)
         # The history's vectors belong to both expressions, so they count twice.
@@ -99,11 +102,18 @@ class NeuralLogic(Network):
         return loss + self.regulariser(sample, len(every) / len(fold))
 
     def _softmax_loss(self, batch: Batch, fold: Tensor, users: Tensor) -> Tensor:
-        items = batch.tensor(batch.negatives if len(batch.negatives) else np.arange(self.n_items))
-        own = self.truth(self.all_expressions(fold, users, self.table(batch.targets)))
-        others = self._truths(fold, users, self.table(items))
-        others = others.masked_fill(items == batch.targets[:, None], -torch.inf)
-        return -torch.cat([own[:, None], others], dim=1).log_softmax(1)[:, 0].mean()
+        """Each target draws its own negatives: so few, if shared, would seldom reach an item."""
+        if not len(batch.negatives):
+            return cross_entropy(self._truths(fold, users, self.table.weight), batch.targets)
+        rows, allowed = self._candidates(batch, len(batch.negatives))
+        truths = self.truth(self.all_expressions(fold[:, None], users[:, None], rows))
+        return -truths.where(allowed, -torch.inf).log_softmax(1)[:, 0].mean()
+
+    def _candidates(self, batch: Batch, count: int) -> tuple[Tensor, Tensor]:
+        """Rows [T, 1 + count, d] of each target and its negatives, and which of them are real."""
+        negatives, found = batch.untouched(count)
+        items = torch.cat([batch.targets[:, None], negatives], dim=1)
+        return self.table(items), pad(found, (1, 0), value=True)
 
     def score(self, histories: Histories) -> Scores:
         fold, users, _ = self.fold(histories)
@@ -126,14 +136,14 @@ class NeuralLogic(Network):
         order = np.argsort(-recent.lengths, kind="stable")  # rows still folding form a prefix
         recent, source = recent[order], histories.source
         users = torch.from_numpy(recent.users + 1).to(self.device)
-        users = some_anonymous(users) if self.training else users
+        users = some_anonymous(users, ANONYMOUS_RATE) if self.training else users
         vectors: list[Tensor] = []
         finished, fold = [], self.true
         for position in range(recent.lengths[0]):
             events = recent.starts[recent.lengths > position] + position
             items = torch.from_numpy(source.items[events]).to(self.device)
             liked = torch.from_numpy(source.liked[events]).to(self.device)
-            variables = self.variables(items, users[: len(events)])
+            variables = self.variables(self.drop(self.table(items)), users[: len(events)])
             literals = self.literals(variables, liked[:, None])
             if position:
                 fold, done = fold.tensor_split([len(events)])
@@ -161,12 +171,13 @@ class LINN(NeuralLogic):
     """(x_1 ∨ … ∨ x_n) ∧ x_v."""
 
     LAW_WEIGHT, LENGTH_WEIGHT = 1e-5, 1e-6
+    DECAY = 2e-3 / PUBLISHED_BATCH
 
     def __init__(self, settings: Settings, n_items: int, n_users: int) -> None:
         super().__init__(settings, n_items, hidden=2 * settings.dim, true_range=1.0)
 
-    def variables(self, items: Tensor, users: Tensor) -> Tensor:
-        return self.table(items)
+    def variables(self, rows: Tensor, users: Tensor) -> Tensor:
+        return rows
 
     def literals(self, variables: Tensor, liked: Tensor) -> Tensor:
         return variables.where(liked, self.negate(variables))
@@ -196,21 +207,21 @@ class LINN(NeuralLogic):
         return self.LAW_WEIGHT * laws + self.LENGTH_WEIGHT * per_target * sample.norm(dim=-1).mean()
 
     def parameter_groups(self, parameters: Iterable[nn.Parameter]) -> list[dict[str, Any]]:
-        return [{"params": [p], "weight_decay": WEIGHT_DECAY * (p.dim() > 1)} for p in parameters]
+        return [{"params": [p], "weight_decay": self.DECAY * (p.dim() > 1)} for p in parameters]
 
 
 class NCR(NeuralLogic):
     """¬x_1 ∨ … ∨ ¬x_n ∨ x_v, where each x is an event: a user and an item through an MLP."""
 
-    LAW_WEIGHT = 0.1 / PUBLISHED_BATCH
+    LAW_WEIGHT, DECAY = 0.1 / PUBLISHED_BATCH, 3e-3 / PUBLISHED_BATCH
 
     def __init__(self, settings: Settings, n_items: int, n_users: int) -> None:
         super().__init__(settings, n_items, hidden=settings.dim, true_range=0.1)
         self.users = UserTable(n_users, settings.dim, std=0.0)
         self.event = MLP(2 * settings.dim, settings.dim, settings.dim)
 
-    def variables(self, items: Tensor, users: Tensor) -> Tensor:
-        return self.event(USER_SCALE * self.users(users), self.table(items))
+    def variables(self, rows: Tensor, users: Tensor) -> Tensor:
+        return self.event(USER_SCALE * self.users(users), rows)
 
     def literals(self, variables: Tensor, liked: Tensor) -> Tensor:
         return self.negate(variables).where(liked, variables)
@@ -242,5 +253,4 @@ class NCR(NeuralLogic):
         return self.LAW_WEIGHT * (self.laws(sample) + further + anchors)
 
     def parameter_groups(self, parameters: Iterable[nn.Parameter]) -> list[dict[str, Any]]:
-        # Adam's decay, plus the gradient of the same weight times Σθ² in the published loss.
-        return [{"params": list(parameters), "weight_decay": 3 * WEIGHT_DECAY}]
+        return [{"params": list(parameters), "weight_decay": self.DECAY}]

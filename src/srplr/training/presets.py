@@ -20,7 +20,7 @@ _BACKBONES: dict[str, dict[str, Any]] = {
 }
 # Ranking all items costs these two about 128 times a dot product, so they validate sparingly.
 _NEURAL_LOGIC = {
-    "negatives": 32,
+    "negatives": 16,
     "batch_size": 512,
     "validate_every": 5,
     "patience": 2,
@@ -59,7 +59,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     **PAPER_MODELS,
 }
 FUSED = ("auto", "rules")
-LARGE_CATALOGUE, LARGE_LOG = 50_000, 1_500_000
+SPARSE_ITEMS, LARGE_LOG = 50_000, 1_500_000
 LONG_HISTORY = 40  # mean steps per user
 TARGET_BUDGET = 30_000_000  # over all epochs
 
@@ -91,7 +91,7 @@ def _suited_to(sequences: Sequences, seen: str) -> dict[str, Any]:
         suited |= {"spare_seen": masks_seen(seen, sequences)}
     if sequences.n_items < 1000:
         suited |= {"dim": 64}
-    if sequences.n_items >= LARGE_CATALOGUE:
+    if sequences.n_items >= SPARSE_ITEMS:
         suited |= {"sparse": True}
         if events > LARGE_LOG:
             suited |= {"dim": 64, "logic_dim": 16, "dropout": 0.2}
