@@ -86,6 +86,13 @@ def test_the_objective_against_the_papers_equations():
     assert_close(network(only_batch(network, sequences)), expected)
 
 
+def test_the_norm_penalty_applies_without_logic_too():
+    sequences = random_sequences()
+    plain, penalised = (network_for("sasrec", sequences, norm_penalty=w) for w in (0, 0.1))
+    batch = only_batch(plain, sequences)
+    assert_close(penalised(batch) - plain(batch), 0.1 * plain.table.weight.square().sum().sqrt())
+
+
 def test_a_sasrec_block_is_pytorchs_post_norm_layer():
     block = network_for("sasrec", random_sequences()).encoder.blocks[0]
     layer = nn.TransformerEncoderLayer(8, 2, 32, 0.0, "gelu", 1e-12, batch_first=True)

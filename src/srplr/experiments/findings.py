@@ -22,6 +22,13 @@ TITLES = {
     "negatives": "Figure 4: the number of NOT operands",
     "robustness": "Table 3: masked training histories",
 }
+SYMBOLS = {
+    "logic_weight": "λ",
+    "not_operands": "k",
+    "mask_rate": "r",
+    "dim": "d",
+    "norm_penalty": "penalty",
+}
 NOT_RUN = "not run"
 
 
@@ -71,14 +78,11 @@ def label(cell: Cell) -> str:
     for name, change in ABLATIONS.items():
         if cell.change == change:
             return f"{cell.model}, {name}"
-    symbol = {"logic_weight": "λ", "not_operands": "k", "mask_rate": "r", "dim": "d"}[
-        cell.change[0]
-    ]
-    return f"{cell.model}, {symbol} = {cell.change[1]:g}"
+    return f"{cell.model}, {SYMBOLS[cell.change[0]]} = {cell.change[1]:g}"
 
 
 def _baseline(part: str, cell: Cell) -> Cell:
-    if part == "robustness":
+    if part == "robustness" or (cell.model == "sasrec-l" and "norm_penalty" in cell.changes):
         return Cell(cell.dataset, "sasrec", cell.change)
     return Cell(
         cell.dataset, cell.model if part in (*SWEEPS, "ablation") else cell.model.removesuffix("-l")

@@ -20,6 +20,8 @@ SWEEPS: dict[str, tuple[str, list[float]]] = {
 }
 PARTS = ("table2", "ablation", *SWEEPS)
 WIDE = ("dim", 128)  # the logic doubles the width of the score, so plain SASRec gets that too
+# The authors' code gives the models with logic a penalty that the paper omits; on Toys, about 0.
+PENALTIES = {"sports": 0.01, "yelp": 0.005}
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,10 @@ def cells(part: str, dataset: str) -> Iterator[Cell]:
     if part == "table2":
         yield from (Cell(dataset, model) for model in PAPER_MODELS)
         yield Cell(dataset, "sasrec", WIDE)
+        yield Cell(dataset, "duorec-l", ("logic_weight", 0.0))
+        if dataset in PENALTIES:
+            penalty = ("norm_penalty", PENALTIES[dataset])
+            yield from (Cell(dataset, model, penalty) for model in ("sasrec", "sasrec-l"))
     elif part == "ablation":
         yield from (Cell(dataset, "sasrec-l", change) for change in (None, *ABLATIONS.values()))
     else:

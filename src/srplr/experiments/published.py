@@ -39,7 +39,8 @@ _TABLE_3 = {
 
 def published(cell: Cell, metric: str) -> float | None:
     column = _ORDER.index(cell.dataset)
-    if not cell.changes:
+    as_the_authors_ran_it = cell.model.endswith("-l") and "norm_penalty" in cell.changes
+    if not cell.changes or as_the_authors_ran_it:
         return _TABLE_2[cell.model][column][METRICS.index(metric)] / 10_000
     ((setting, value),) = cell.changes.items()
     if setting in _ABLATIONS and not value and metric == "hit@10":

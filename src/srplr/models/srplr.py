@@ -67,8 +67,9 @@ class SRPLR(Network):
             near, far = (constants - (users.joined[:, None] * vectors).sum(-1)).unbind(1)
             logic_loss = (nn.functional.softplus(near - far) * found[:, 0]).mean()
             loss = loss + settings.logic_weight * logic_loss
-        if self.head and settings.norm_penalty:
-            loss = loss + settings.norm_penalty * (self.table.weight.norm() + self.head.norms())
+        if settings.norm_penalty:
+            norms = self.table.weight.norm() + (self.head.norms() if self.head else 0)
+            loss = loss + settings.norm_penalty * norms
         if self.encoder and settings.contrast_weight:
             loss = loss + settings.contrast_weight * self._contrast(batch)
         return loss + self.encoder.penalty(self.table.weight) if self.encoder else loss
