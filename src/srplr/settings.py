@@ -69,6 +69,9 @@ class Settings:
         "none", "How the logic network scores: by Beta means (the paper), or by KL divergence."
     )
     logic_dim: int = _setting(0, "Beta distributions per item. 0: d.", ge=0, le=2048)
+    logic_dropout: float = _setting(
+        0.0, "Dropout of the logic's input. 0: none, or 0.3 with kl.", ge=0, lt=1
+    )
     attention: bool = _setting(True, "Learn the weights of AND. Off: equal weights.")
     not_operands: int = _setting(3, "Sampled NOT operands per target.", ge=0, le=100)
     logic_weight: float = _setting(0.5, "Weight λ of the logic loss.", ge=0)

@@ -93,6 +93,14 @@ def test_the_norm_penalty_applies_without_logic_too():
     assert_close(penalised(batch) - plain(batch), 0.1 * plain.table.weight.square().sum().sqrt())
 
 
+@pytest.mark.parametrize(("name", "drops"), [("duorec-l", True), ("sasrec-l", False)])
+def test_only_duorec_drops_out_the_logics_input(name, drops):
+    sequences = random_sequences()
+    network = network_for(name, sequences)
+    first, second = (network.train(mode).taste(sequences.histories()) for mode in (True, False))
+    assert first.joined.equal(second.joined) != drops
+
+
 def test_a_sasrec_block_is_pytorchs_post_norm_layer():
     block = network_for("sasrec", random_sequences()).encoder.blocks[0]
     layer = nn.TransformerEncoderLayer(8, 2, 32, 0.0, "gelu", 1e-12, batch_first=True)

@@ -28,6 +28,7 @@ SYMBOLS = {
     "mask_rate": "r",
     "dim": "d",
     "norm_penalty": "penalty",
+    "logic_dropout": "logic dropout",
 }
 NOT_RUN = "not run"
 

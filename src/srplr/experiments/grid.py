@@ -35,7 +35,8 @@ class Cell:
     @property
     def changes(self) -> dict[str, Any]:
         """Empty for a change to the default, so that one run serves every experiment."""
-        if self.change is None or getattr(Settings, self.change[0]) == self.change[1]:
+        usual = vars(Settings) | PAPER_MODELS[self.model]
+        if self.change is None or usual[self.change[0]] == self.change[1]:
             return {}
         return dict([self.change])
 
@@ -49,7 +50,8 @@ def cells(part: str, dataset: str) -> Iterator[Cell]:
     if part == "table2":
         yield from (Cell(dataset, model) for model in PAPER_MODELS)
         yield Cell(dataset, "sasrec", WIDE)
-        yield Cell(dataset, "duorec-l", ("logic_weight", 0.0))
+        yield Cell(dataset, "sasrec-l", ("logic_dropout", 0.5))
+        yield Cell(dataset, "duorec-l", ("logic_dropout", 0.0))
         if dataset in PENALTIES:
             penalty = ("norm_penalty", PENALTIES[dataset])
             yield from (Cell(dataset, model, penalty) for model in ("sasrec", "sasrec-l"))

@@ -14,6 +14,7 @@ from srplr.experiments.grid import DATASETS, PARTS, Cell, cells
 from srplr.experiments.protocol import Protocol, make_protocol
 from srplr.experiments.runs import Run, run
 from srplr.progress import SILENT, Reporter
+from srplr.settings import Settings
 from srplr.training.presets import PAPER_MODELS, resolve
 
 
@@ -77,9 +78,9 @@ def recorded(folder: Path, cell: Cell) -> list[Run]:
 
 def _require_same(record: Path, chosen: dict[str, object], protocol: Protocol) -> None:
     facts = Run.load(record).facts
-    then = facts["settings"] | {"data": facts["protocol"]["data"]}
+    then = asdict(Settings()) | facts["settings"] | {"data": facts["protocol"]["data"]}
     now = asdict(resolve(chosen)) | {"data": protocol.description["data"]}
-    if changed := [key for key in then.keys() & now.keys() if then[key] != now[key]]:
+    if changed := [key for key in now if then[key] != now[key]]:
         raise SettingsError(
             f"{record} was run with another {changed[0]} ({then[changed[0]]}). "
             "Delete it, or choose another folder with --out."

@@ -21,7 +21,7 @@ class LogicHead(nn.Module):
         self.dim = settings.logic_dim or settings.dim
         self.transfer = nn.Linear(settings.dim, 2 * self.dim, bias=False)  # [W_α; W_β]
         self.attention = Attention(self.dim) if settings.attention else None
-        self.drop = Dropout(0.0)
+        self.drop = Dropout(settings.logic_dropout)
         for matrix in self.transfer.weight.chunk(2):
             nn.init.xavier_uniform_(matrix)
 
@@ -88,7 +88,8 @@ class KLHead(LogicHead):
         super().__init__(settings)
         self.log_decay = nn.Parameter(torch.tensor(math.log(0.3)))
         self.scale = KL_SCALE / self.dim
-        self.drop = Dropout(KL_DROPOUT if settings.dropout else 0.0)
+        if settings.dropout and not settings.logic_dropout:
+            self.drop = Dropout(KL_DROPOUT)
 
     def embed(self, rows: Tensor) -> Beta:
         raw = nn.functional.normalize(self.transfer(rows), dim=-1) * (2 * self.dim) ** 0.5

@@ -35,6 +35,8 @@ PAPER_MODELS: dict[str, dict[str, Any]] = {
     "linn": _NEURAL_LOGIC | {"max_history": 10},
     "ncr": _NEURAL_LOGIC | {"max_history": 5},
 }
+# The contrastive loss restrains only the feature network, and the logic would overfit beside it.
+PAPER_MODELS["duorec-l"]["logic_dropout"] = 0.5
 PRESETS: dict[str, dict[str, Any]] = {
     "auto": {
         "refit": True,
