@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from srplr.data.splits import Cases
-from srplr.models.fusion import Fusion, Ranker
+from srplr.models.fusion import N_INPUTS, Fusion, Ranker
 from srplr.ranking.top import shortlist, tiles
 
 FEWEST_HITS = 50  # cases with a target among the candidates; with fewer, fixed weights serve
@@ -33,19 +33,24 @@ def lessons_from(model: Fusion, cases: Cases, mask_seen: bool, known: Tensor) ->
     """`known` marks the items that training has seen. The others are left out: each of them is in
     the catalogue only because it is some held-out target, and the ranker would learn just that.
     """
-    parts, bias, rng = [], known.float().log(), np.random.default_rng(0)
-    whole, numbers = cases.histories, np.arange(len(cases))
-    lengths = np.where(numbers % SHORTENED == 1, 1 + numbers % 3, whole.lengths)
+    bias, rng = known.float().log(), np.random.default_rng(0)
+    # Made in advance: small parts kept between large tiles fragment the heap by gigabytes.
+    shape, filled = (len(cases), min(model.pool, model.n_items)), 0
+    wholes = torch.empty(*shape, N_INPUTS), torch.empty(shape, dtype=torch.bool), torch.empty(shape)
+    numbers = np.arange(len(cases))
+    lengths = np.where(numbers % SHORTENED == 1, 1 + numbers % 3, cases.histories.lengths)
     for rows in tiles(len(cases), model.n_items):
-        histories = whole[rows].newest(lengths[rows])
+        histories = cases.histories[rows].newest(lengths[rows])
         scores = model.score(histories)
         candidates, allowed = shortlist(scores, histories, model.pool, mask_seen, bias)
         hits = torch.from_numpy(cases[rows].is_target(candidates.numpy())) & allowed
         keep = (
             hits.any(1) | torch.from_numpy(rng.integers(MISSES_KEPT, size=len(hits)) == 0)
         ) & allowed.any(1)
-        parts.append((scores.inputs(candidates)[keep], allowed[keep], hits[keep].float()))
-    return Lessons(*(torch.cat(part) for part in zip(*parts, strict=True)))
+        start, filled = filled, filled + int(keep.sum())
+        for whole, part in zip(wholes, (scores.inputs(candidates), allowed, hits), strict=True):
+            whole[start:filled] = part[keep]
+    return Lessons(*(whole[:filled] for whole in wholes))
 
 
 def fit_ranker(ranker: Ranker, lessons: Lessons, seed: int, afresh: bool = True) -> bool:
