@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 from support import random_sequences
 
 from srplr.models.base import Scores
+from srplr.models.products import inner_products
 from srplr.ranking import top
 from srplr.ranking.top import shortlist, top_k
 
@@ -17,6 +18,13 @@ def test_the_grouped_top_k_equals_a_full_sort(items, k, levels):
     assert best.sort(descending=True).values.equal(scores.sort(descending=True).values[:, :k])
     assert scores.gather(1, chosen).equal(best)
     assert all(len(set(row)) == k for row in chosen.tolist())
+
+
+@given(st.sampled_from([1, 2, 8, 20]), st.booleans())
+def test_every_route_to_the_inner_products_agrees(rows, by_column):
+    queries, vectors = torch.randn(rows, 7), torch.randn(50, 7)
+    found = inner_products(queries, vectors.T.contiguous().T if by_column else vectors)
+    torch.testing.assert_close(found, (queries[:, None] * vectors).sum(-1))
 
 
 def test_a_shortlist_bars_seen_items_and_leaves_the_scores_as_they_were():
