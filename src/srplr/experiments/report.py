@@ -51,7 +51,7 @@ def write_comparison(comparison: Comparison, path: Path) -> None:
 def write_reproduction(findings: Findings, path: Path) -> None:
     sections = []
     for part in PARTS:
-        figure = Figure(figsize=(11, 3.6), layout="constrained")
+        figure = Figure(figsize=(11, 4.8 if part == "table2" else 3.6), layout="constrained")
         for axes, dataset in zip(figure.subplots(1, len(DATASETS)), DATASETS, strict=True):
             own = list(cells(part, dataset))
             if part == "table2":
@@ -85,7 +85,7 @@ def _learning_curves(axes: Axes, runs: Mapping[str, list[Run]], title: str) -> N
                 )
     axes.set(title=title, xlabel="Epoch", ylabel="Validation NDCG@10")
     if axes.lines:
-        axes.legend(fontsize=7, ncols=2)
+        axes.legend(fontsize=7, ncols=2, loc="upper center", bbox_to_anchor=(0.5, -0.18))
 
 
 def _bars(axes: Axes, findings: Findings, own: list[Cell]) -> None:
