@@ -101,6 +101,14 @@ def test_only_duorec_drops_out_the_logics_input(name, drops):
     assert first.joined.equal(second.joined) != drops
 
 
+@pytest.mark.parametrize("name", ["sasrec-l", "linn", "ncr"])
+def test_a_full_softmax_keeps_the_tables_gradient_sparse(name):
+    sequences = random_sequences()
+    network = network_for(name, sequences, sparse=True, negatives=0, norm_penalty=0.1)
+    network(only_batch(network, sequences)).backward()
+    assert network.table.weight.grad.is_sparse
+
+
 def test_a_sasrec_block_is_pytorchs_post_norm_layer():
     block = network_for("sasrec", random_sequences()).encoder.blocks[0]
     layer = nn.TransformerEncoderLayer(8, 2, 32, 0.0, "gelu", 1e-12, batch_first=True)

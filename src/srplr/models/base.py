@@ -74,6 +74,18 @@ class Network(Model):
         centre = nn.functional.normalize(vectors[items.tolist()], dim=1).mean(0)
         return vectors @ centre / vectors.norm(dim=1).clamp(min=1e-12)
 
+    def all_rows(self) -> Tensor:
+        """The whole item table, for a loss. Only a lookup gives a sparse gradient."""
+        if self.settings.sparse:
+            return self.table(torch.arange(self.n_items, device=self.device))
+        return self.table.weight
+
+    def candidates(self, batch: Batch, count: int) -> tuple[Tensor, Tensor]:
+        """Rows [T, 1 + count, d] of each target and its negatives, and which of them are real."""
+        negatives, found = batch.untouched(count)
+        items = torch.cat([batch.targets[:, None], negatives], dim=1)
+        return self.table(items), nn.functional.pad(found, (1, 0), value=True)
+
 
 @cache
 def _has_bfloat16(device: torch.device) -> bool:

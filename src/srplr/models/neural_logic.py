@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cosine_similarity, cross_entropy, linear, pad, softplus
+from torch.nn.functional import cosine_similarity, cross_entropy, linear, softplus
 
 from srplr.data.batches import Batch
 from srplr.data.sequences import Histories
@@ -86,7 +86,7 @@ class NeuralLogic(Network):
     def forward(self, batch: Batch) -> Tensor:
         fold, users, vectors = self.fold(batch.histories)
         fold = self.fold_drop(fold)
-        rows, allowed = self._candidates(batch, 1)
+        rows, allowed = self.candidates(batch, 1)
         pair = self.variables(rows, users[:, None])
         expressions = self.expression(fold[:, None], pair)
         if self.settings.pairwise:
@@ -104,16 +104,10 @@ class NeuralLogic(Network):
     def _softmax_loss(self, batch: Batch, fold: Tensor, users: Tensor) -> Tensor:
         """Each target draws its own negatives: so few, if shared, would seldom reach an item."""
         if not len(batch.negatives):
-            return cross_entropy(self._truths(fold, users, self.table.weight), batch.targets)
-        rows, allowed = self._candidates(batch, len(batch.negatives))
+            return cross_entropy(self._truths(fold, users, self.all_rows()), batch.targets)
+        rows, allowed = self.candidates(batch, len(batch.negatives))
         truths = self.truth(self.all_expressions(fold[:, None], users[:, None], rows))
         return -truths.where(allowed, -torch.inf).log_softmax(1)[:, 0].mean()
-
-    def _candidates(self, batch: Batch, count: int) -> tuple[Tensor, Tensor]:
-        """Rows [T, 1 + count, d] of each target and its negatives, and which of them are real."""
-        negatives, found = batch.untouched(count)
-        items = torch.cat([batch.targets[:, None], negatives], dim=1)
-        return self.table(items), pad(found, (1, 0), value=True)
 
     def score(self, histories: Histories) -> Scores:
         fold, users, _ = self.fold(histories)

@@ -55,20 +55,18 @@ class SRPLR(Network):
                 spared = torch.cat([spared, batch.seen()], dim=1)
             loss = sampled_softmax_loss(queries, own, others, spared, negatives, dtype)
         else:
-            rows = self.table.weight
-            if settings.sparse:
-                rows = self.table(torch.arange(self.n_items, device=self.device))
-            loss = full_softmax_loss(queries, self.item_vectors(rows), batch.targets, dtype)
+            vectors = self.item_vectors(self.all_rows())
+            loss = full_softmax_loss(queries, vectors, batch.targets, dtype)
 
         if self.head and users and settings.logic_weight:  # Eq. 8
-            negative, found = batch.untouched(1)
-            pair = self.head.embed(self.table(torch.cat([batch.targets[:, None], negative], dim=1)))
+            rows, allowed = self.candidates(batch, 1)
+            pair = self.head.embed(rows)
             vectors, constants = pair.kl_terms()  # KL's user-only term cancels in the difference
             near, far = (constants - (users.joined[:, None] * vectors).sum(-1)).unbind(1)
-            logic_loss = (nn.functional.softplus(near - far) * found[:, 0]).mean()
+            logic_loss = (nn.functional.softplus(near - far) * allowed[:, 1]).mean()
             loss = loss + settings.logic_weight * logic_loss
         if settings.norm_penalty:
-            norms = self.table.weight.norm() + (self.head.norms() if self.head else 0)
+            norms = self.all_rows().norm() + (self.head.norms() if self.head else 0)
             loss = loss + settings.norm_penalty * norms
         if self.encoder and settings.contrast_weight:
             loss = loss + settings.contrast_weight * self._contrast(batch)
