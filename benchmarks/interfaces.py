@@ -56,7 +56,7 @@ def time_commands(folder: Path, events: str) -> None:
     log = Recommender.load(folder).state.log
     with tempfile.TemporaryDirectory() as scratch:
         copy, new = shutil.copytree(folder, Path(scratch, "model")), Path(scratch, "new.csv")
-        later = int(log.sequences.times.max()) + 10**9
+        later = int(log.events.times.max()) + 10**9
         rows = zip(log.users.ids[:1000], log.items.ids, strict=False)
         lines = ["user,item" + ",time" * log.timed]
         lines += [f"{user},{item}" + f",{later}" * log.timed for user, item in rows]

@@ -9,13 +9,13 @@ import torch
 from scipy.special import expit, logit
 
 from srplr import Item, Recommender
-from srplr.data.reader import read_log
 from srplr.data.splits import cases_of
-from srplr.evaluation.metrics import measure
-from srplr.evaluation.statistics import estimate
-from srplr.experiments.protocol import make_protocol
-from srplr.ranking.confidence import logistic_fit
-from srplr.ranking.top import tiles, top_lists
+from srplr.evaluation.protocol import make_protocol
+from srplr.ingest.reader import read_log
+from srplr.pipeline.confidence import logistic_fit
+from srplr.pipeline.metrics import measure
+from srplr.pipeline.statistics import estimate
+from srplr.pipeline.top import tiles, top_lists
 from srplr.settings import Reading
 from srplr.tabular import interval
 from srplr.training.presets import resolve
@@ -34,7 +34,7 @@ def show(name: str, ours: np.ndarray, control: np.ndarray, users: np.ndarray | N
 def logged_dislikes(seed: int) -> None:
     """The newest fifth of each user's ratings is held out; each is scored from all before it."""
     log = read_log("ml-latest-small", Reading(dislike_rating=2)).prepared()
-    whole = log.sequences
+    whole = log.events
     left = whole.offsets[1:][whole.owners] - np.arange(len(whole.items))
     held = left <= HELD_SHARE * np.diff(whole.offsets)[whole.owners]
     liked, disliked = cases_of(whole, held), cases_of(replace(whole, liked=~whole.liked), held)
@@ -42,7 +42,7 @@ def logged_dislikes(seed: int) -> None:
     results = []
     for keep in (np.ones(len(held), bool), whole.liked):  # ours, then the control
         visible = replace(log, sequences=whole.select(keep & ~held))
-        model = fit(visible, resolve({"seed": seed}, visible.sequences)).model
+        model = fit(visible, resolve({"seed": seed}, visible.events)).model
         # The control may not list a film that the user has rated either, so it is given that much.
         ndcg, places = (
             ranks_of(model, cases.histories.select(keep), cases.histories, cases.targets)
@@ -80,7 +80,7 @@ def films(folder: str) -> None:
     """Genres, which no part of the model reads, judge dislikes and OR."""
     model, rng = Recommender.load(folder), np.random.default_rng(0)
     log = model.state.log
-    genres = {item: set(names) for item, names in log.details.categories.items()}
+    genres = {item: set(log.catalogue.categories(c)) for c, item in enumerate(log.items.ids)}
 
     def share(ids: list[str], item: str) -> float:
         """The mean, over the item's genres, of the share of the list that has that genre."""
@@ -97,7 +97,7 @@ def films(folder: str) -> None:
         )
     show("share of a film's genres in the top 10, disliked against excluded", *np.array(shares).T)
 
-    known, served = np.array(log.items.ids)[log.sequences.popularity >= 20].tolist(), []
+    known, served = np.array(log.items.ids)[log.events.popularity >= 20].tolist(), []
     while len(served) < CASES:
         a, b = map(str, rng.choice(known, 2))
         if not genres[a] & genres[b]:
@@ -119,8 +119,7 @@ def reasons(folder: str) -> None:
     log = model.state.log
     for user in rng.choice(len(log.users), 1000, replace=False):
         history = [
-            log.items.ids[c]
-            for c in log.sequences.items[slice(*log.sequences.offsets[user : user + 2])]
+            log.items.ids[c] for c in log.events.items[slice(*log.events.offsets[user : user + 2])]
         ]
         entry = model.recommend(history, explain=True)[rng.integers(10)]
         top = entry.reasons[0].item  # a list without a raising event counts as a failure
@@ -135,7 +134,7 @@ def reasons(folder: str) -> None:
 
 def confidence(dataset: str) -> None:
     protocol = make_protocol(read_log(dataset))
-    state, cases = fit(protocol.visible, resolve({}, protocol.visible.sequences)), protocol.cases
+    state, cases = fit(protocol.visible, resolve({}, protocol.visible.events)), protocol.cases
     views = measure(state.model, cases, [state.mask_seen]) + measure(
         state.model.network, cases, [state.mask_seen]
     )

@@ -8,7 +8,7 @@ import sys
 
 from harness import HERE, SRPLR, WORK, clock, rival_python, timed, toys_model, user_ms
 
-from srplr.data.datasets import fetch
+from srplr.ingest.datasets import fetch
 
 RECBOLE_NAMES = {"sasrec": "SASRec", "sasrec-l": "SASRec", "gru4rec": "GRU4Rec", "caser": "Caser"}
 TOYS_TARGETS, TOYS_ITEMS, DIM = 109_361, 11_924, 64

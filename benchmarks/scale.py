@@ -42,8 +42,8 @@ def report(folder: Path) -> None:
     state = model.state
     epoch = state.course.epochs[0]["seconds"]
     print(
-        f"{state.log.sequences.n_users:,} users, {state.model.n_items:,} items; one epoch: "
-        f"{epoch:.0f} s, {len(state.log.sequences.items) / epoch:,.0f} events/s; "
+        f"{state.log.events.n_users:,} users, {state.model.n_items:,} items; one epoch: "
+        f"{epoch:.0f} s, {len(state.log.events.items) / epoch:,.0f} events/s; "
         f"one recommendation: {user_ms(model, 200):.1f} ms"
     )
 
@@ -64,7 +64,7 @@ if __name__ == "__main__":
     if not parquet.exists():  # in a child, whose memory later children do not inherit
         timed(sys.executable, __file__, "--events", arguments.events, "--generate-only")
     for path in (csv, parquet):
-        code = f"from srplr.data.reader import read_log; read_log({str(path)!r}).prepared()"
+        code = f"from srplr.ingest.reader import read_log; read_log({str(path)!r}).prepared()"
         done = timed(sys.executable, "-c", code)
         print(f"read {path.name}: {done.seconds:.1f} s, {done.peak_gb:.2f} GB")
     folder = WORK / f"scale-{arguments.events}"

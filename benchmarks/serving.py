@@ -22,7 +22,7 @@ CONNECTIONS = 64
 def bodies(folder: Path) -> list[bytes]:
     """Real users' histories, sent as items."""
     log = Recommender.load(folder).state.log
-    rows = np.split(log.sequences.items, log.sequences.offsets[1:-1])[:20_000]
+    rows = np.split(log.events.items, log.events.offsets[1:-1])[:20_000]
     return [
         json.dumps({"history": [log.items.ids[c] for c in row[-1000:]]}).encode() for row in rows
     ]

@@ -9,10 +9,10 @@ import time
 
 import numpy as np
 
-from srplr.data.merging import merge
-from srplr.data.reader import read_log
-from srplr.experiments.protocol import cut_time, scored_against, split_by_time
-from srplr.experiments.runs import score
+from srplr.evaluation.protocol import cut_time, scored_against, split_by_time
+from srplr.evaluation.runs import score
+from srplr.ingest.merging import merge
+from srplr.ingest.reader import read_log
 from srplr.training.presets import resolve
 from srplr.training.stages import fit
 from srplr.training.update import update
@@ -35,8 +35,8 @@ def main(events: str, models: list[str], with_update: bool) -> None:
         if with_update:
             if earlier is None:
                 older = split_by_time(log, (tenth - 1) / 10).visible
-                earlier = fit(older, resolve({}, older.sequences))
-            times, started = log.sequences.times, time.process_time()
+                earlier = fit(older, resolve({}, older.events))
+            times, started = log.events.times, time.process_time()
             fresh = log.select(
                 (times >= cut_time(log, (tenth - 1) / 10)) & (times < cut_time(log, cut))
             )
@@ -45,12 +45,12 @@ def main(events: str, models: list[str], with_update: bool) -> None:
             record("update", updated, started, scored_against(merged, log, cut, until))
             lists = served_items(updated)
             print(
-                f"  new items: {merged.sequences.n_items - earlier.model.n_items}, of which "
+                f"  new items: {merged.events.n_items - earlier.model.n_items}, of which "
                 f"{(lists >= earlier.model.n_items).sum()} are in someone's top 10"
             )
         for name in models:
             started, visible = time.process_time(), protocol.visible
-            state = fit(visible, resolve({"model": name, "refit": True}, visible.sequences))
+            state = fit(visible, resolve({"model": name, "refit": True}, visible.events))
             record(name, state, started, protocol)
             earlier = state if name == "auto" else earlier
     for name, values in results.items():
@@ -58,9 +58,9 @@ def main(events: str, models: list[str], with_update: bool) -> None:
 
 
 def served_items(state: object) -> np.ndarray:
-    from srplr.ranking.top import top_lists
+    from srplr.pipeline.top import top_lists
 
-    histories = state.log.sequences.histories()
+    histories = state.log.events.histories()
     return np.unique(top_lists(state.model, histories, 10, [state.mask_seen])[0].items)
 
 

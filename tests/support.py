@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pyarrow as pa
 
-from srplr.data.sequences import Sequences
+from srplr.data.events import Events
 
 SRPLR = [sys.executable, "-m", "srplr"]
 TINY = {"dim": 32, "max_history": 12, "device": "cpu"}
@@ -30,12 +30,12 @@ def ring(users=200, items=30, length=6, seed=0):
 def random_sequences(users=12, items=20, longest=15, seed=0):
     rng = np.random.default_rng(seed)
     lists = [rng.integers(items, size=rng.integers(1, longest + 1)) for _ in range(users)]
-    return Sequences.from_lists(lists, items)
+    return Events.from_lists(lists, items)
 
 
 def events_of(log):
     """A log as {user: [items, oldest first]}."""
-    sequences = log.sequences
+    sequences = log.events
     return {
         user: [log.items.ids[code] for code in sequences.items[start:end]]
         for user, start, end in zip(

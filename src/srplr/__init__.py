@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 from srplr.errors import SrplrError
 
 if TYPE_CHECKING:
-    from srplr.data.inspection import inspect
-    from srplr.experiments.compare import compare
-    from srplr.experiments.evaluate import evaluate
+    from srplr.evaluation.compare import compare
+    from srplr.evaluation.evaluate import evaluate
+    from srplr.ingest.inspection import inspect
     from srplr.logic import Category, Item
-    from srplr.ranking.messages import Recommendations, Request
+    from srplr.placements.request import Recommendations, Request
     from srplr.recommender import Recommender
 
 __version__ = "0.1.0"
@@ -30,12 +30,12 @@ __all__ = [
 _HOMES = {
     "Category": "logic",
     "Item": "logic",
-    "Recommendations": "ranking.messages",
+    "Recommendations": "placements.request",
     "Recommender": "recommender",
-    "Request": "ranking.messages",
-    "compare": "experiments.compare",
-    "evaluate": "experiments.evaluate",
-    "inspect": "data.inspection",
+    "Request": "placements.request",
+    "compare": "evaluation.compare",
+    "evaluate": "evaluation.evaluate",
+    "inspect": "ingest.inspection",
 }
 
 

@@ -1,37 +1,35 @@
 """The public object."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import torch
 
 from srplr.data.log import Log
 from srplr.data.vocabulary import Id
-from srplr.errors import RequestError, SrplrError, TrainingError
-from srplr.logic import Beta
+from srplr.errors import SrplrError, TrainingError
+from srplr.nn import cluster
+from srplr.placements.api import Placements
+from srplr.placements.engine import Engine
+from srplr.placements.request import Request
+from srplr.placements.steering import resolve
 from srplr.progress import Reporter
-from srplr.ranking.engine import Engine
-from srplr.ranking.messages import Recommendations, Request
-from srplr.ranking.steering import resolve
 from srplr.settings import Reading, Settings, separate, validated
 from srplr.storage import folder
-from srplr.training import cluster, presets
+from srplr.training import presets
 from srplr.training.state import State
 
 if TYPE_CHECKING:
-    import pyarrow as pa
-
-    from srplr.data.tables import Source
+    from srplr.ingest.tables import Source
 
 Folder = str | os.PathLike[str]
 
 
-class Recommender:
+class Recommender(Placements):
     """Learns from a log of who touched what and when, and recommends in the log's own ids.
 
     `options` are the fields of `Settings` and `Reading`. Reading and training are imported
@@ -57,15 +55,15 @@ class Recommender:
 
         With `out`, the model is saved there, and a run that was killed resumes from its last epoch.
         """
-        from srplr.data.inspection import describe, short_form
-        from srplr.data.reader import read_log
+        from srplr.ingest.inspection import describe, short_form
+        from srplr.ingest.reader import read_log
         from srplr.training.stages import fit
 
         chosen, reading = separate(options)
         with self._saving_to(out) as checkpoints:
             log = read_log(events, validated(Reading, self._reading | reading), items).prepared()
             self._reporter.say(short_form(describe(log)))
-            settings = presets.resolve(self._chosen | chosen, log.sequences)
+            settings = presets.resolve(self._chosen | chosen, log.events)
             self._adopt(fit(log, settings, checkpoints, self._reporter))
             fault = self.state.course.fault
             if fault and out and folder.revision(Path(out)):
@@ -88,23 +86,20 @@ class Recommender:
 
         Events that the model already has are not counted again. Returns what changed.
         """
-        from srplr.data.details import read_details
-        from srplr.data.merging import merge
-        from srplr.data.reader import read_log
+        from srplr.ingest.details import read_details
+        from srplr.ingest.merging import merge
+        from srplr.ingest.reader import read_log
         from srplr.training.update import update
 
         state, old = self.state, self.state.log
-        log, is_new, account = old, np.zeros(0, bool), replace(old.account, left_out={})
+        log, is_new, account = old, np.zeros(0, bool), replace(old.summary, left_out={})
         with self._saving_to(out) as checkpoints:
             if events is not None and not _is_empty_folder(events):
                 how = validated(Reading, asdict(old.reading) | reading)
-                log, is_new, account = merge(
-                    old, read_log(events, how, items, old.account), state.forgotten
-                )
+                log, is_new, account = merge(old, read_log(events, how, items, old.summary))
             elif items is not None:
-                log = replace(
-                    old, details=old.details | read_details(items, old.account.columns["item"])
-                )
+                log = old.described(read_details(items, old.summary.columns["item"]))
+                log = log.select(np.ones(len(log.events), bool))
             state = (
                 update(state, log, is_new, checkpoints, self._reporter)
                 if is_new.any()
@@ -113,9 +108,9 @@ class Recommender:
             (retired, unknown), (restored, also_unknown) = (
                 _ids(log, names) for names in (retire, restore)
             )
-            self._adopt(
-                replace(state, retired=tuple(sorted({*state.retired, *retired} - {*restored})))
-            )
+            kept = frozenset({*state.retired, *retired} - {*restored})
+            log = replace(state.log, catalogue=replace(state.log.catalogue, retired=kept))
+            self._adopt(replace(state, log=log))
         return {
             "new_events": int(is_new.sum()),
             "new_users": len(log.users) - len(old.users),
@@ -134,89 +129,8 @@ class Recommender:
             self._adopt(forget(self.state, codes[codes >= 0].tolist()))
         return [str(user) for user, code in zip(users, codes, strict=True) if code < 0]
 
-    def recommend(self, history: Iterable[Id] = (), **request: Any) -> Recommendations:
-        """A list for a history (oldest first), for a stored `user`, or for a `query`.
-
-        `request` takes the fields of `Request`: user, k, exclude, dislikes, query, allow,
-        categories, max_per_category, candidates, seen and explain.
-        """
-        return self.recommend_many([{"history": history, **request}])[0]
-
-    def recommend_many(
-        self, requests: Iterable[Request | Mapping[str, Any]]
-    ) -> list[Recommendations]:
-        """Answer several requests at once, which is faster than one by one."""
-        return self._engine.answer([Request.of(request) for request in requests])
-
-    def recommend_all(
-        self, users: Iterable[Id] | None = None, *, confidence: bool = False, **request: Any
-    ) -> "pa.Table":
-        """One table of lists for the given users, or for all: user, rank, item, score."""
-        import pyarrow as pa
-
-        return pa.Table.from_batches(self.stream(users, confidence=confidence, **request))
-
-    def stream(
-        self, users: Iterable[Id] | None = None, *, confidence: bool = False, **request: Any
-    ) -> "Iterator[pa.RecordBatch]":
-        """`recommend_all` a batch at a time, in constant memory."""
-        from srplr.ranking.bulk import batches
-
-        names = None if users is None else Request.of({"history": users}).history
-        return batches(self._engine, names, Request.of(request), confidence)
-
-    def ignored(self, **request: Any) -> list[str]:
-        """The item names in a request that the model does not know."""
-        asked = Request.of(request)
-        return self._engine.histories([asked])[1][0] + self._engine.steering(asked).ignored
-
-    @torch.inference_mode()
-    def similar_items(self, item: Id, k: int = 10) -> Recommendations:
-        """The items most like one item. With logic, those whose Beta embeddings are nearest."""
-        engine, request = self._engine, Request.of({"history": [item], "k": k})
-        codes, unknown = resolve(engine.catalogue, request.history)
-        if unknown:
-            hint = engine.catalogue.suggestion(unknown[0])
-            raise RequestError("item", f"No single item is called '{unknown[0]}'.{hint}")
-        affinity = engine.model.affinity(np.array(codes))
-        if affinity is None:
-            raise RequestError(
-                "item", f"The model '{self.settings.model}' has no notion of likeness."
-            )
-        affinity[codes + engine.retired] = -torch.inf
-        scores, items = affinity.cpu().topk(min(request.length, int(affinity.isfinite().sum())))
-        return Recommendations(engine.entries(items.tolist(), scores.numpy()))
-
-    def search(self, text: str, k: int = 10) -> list[dict[str, Any]]:
-        """Items whose title or id has every word of the text, most popular first."""
-        catalogue = self._engine.catalogue
-        return [
-            {
-                "item": catalogue.ids[c],
-                "title": catalogue.title(c),
-                "categories": [*catalogue.categories(c)],
-            }
-            for c in catalogue.search(text, k)
-        ]
-
-    @torch.inference_mode()
-    def taste(
-        self, history: Iterable[Id] = (), *, user: Id | None = None, dislikes: Iterable[Id] = ()
-    ) -> Beta:
-        """The AND of the history and of NOT each dislike. See its `mean` and `concentration`."""
-        request = Request.of({"history": history, "user": user, "dislikes": dislikes})
-        engine = self._engine
-        negated = resolve(engine.catalogue, request.dislikes)[0]
-        histories = engine.histories([request])[0].followed_by([negated], liked=False)
-        if not histories.lengths[0]:
-            raise RequestError("history", "A taste needs at least one known item.")
-        taste = engine.model.taste(histories)
-        if taste is None:
-            raise RequestError("history", f"The model '{self.settings.model}' has no Beta logic.")
-        return Beta(taste.alpha[0].cpu(), taste.beta[0].cpu())
-
     def info(self) -> dict[str, Any]:
-        state, sequences = self.state, self.state.log.sequences
+        state, sequences = self.state, self.state.log.events
         return {
             "model": state.settings.model,
             "users": sequences.n_users,
@@ -255,6 +169,10 @@ class Recommender:
     def _engine(self) -> Engine:
         return self._require_fitted()[1]
 
+    @property
+    def _model_name(self) -> str:
+        return self.settings.model
+
     def _require_fitted(self) -> tuple[State, Engine]:
         if self._fitted is None:
             raise SrplrError("This recommender has not been fitted. Call fit or load first.")
@@ -284,9 +202,7 @@ def _is_empty_folder(source: object) -> bool:
 
 
 def _ids(log: Log, names: Iterable[Id]) -> tuple[list[str], list[str]]:
-    from srplr.data.catalogue import Catalogue
+    from srplr.placements.lookup import Lookup
 
-    codes, unknown = resolve(
-        Catalogue(log), Request.of({"exclude": names}).exclude, every_match=True
-    )
+    codes, unknown = resolve(Lookup(log), Request.of({"exclude": names}).exclude, every_match=True)
     return [log.items.ids[code] for code in codes], unknown

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from srplr.data.sequences import Sequences
+from srplr.data.events import Events
 from srplr.models import rules
 from srplr.models.rules import Rules
-from srplr.ranking.reasons import people_who_followed
+from srplr.placements.reasons import people_who_followed
 
 
 def pairs(table, column):
@@ -31,7 +31,7 @@ def test_counts_match_a_plain_loop(lists):
             for distance, b in enumerate(row[i + 1 : i + 31], 1):
                 far[a, b] += 0.43 / math.log10(distance + 1.7)
                 near[a, b] += 0.5 ** (distance - 1) * (distance <= 5)
-    table = Rules.count(Sequences.from_lists(lists, 40))
+    table = Rules.count(Events.from_lists(lists, 40))
     assert pairs(table, rules.NEAR) == pytest.approx(+near, rel=1e-4)
     assert pairs(table, rules.FAR) == pytest.approx(far, rel=1e-4)
     assert pairs(table, rules.BACK) == pytest.approx({k[::-1]: v for k, v in far.items()}, rel=1e-4)
@@ -39,7 +39,7 @@ def test_counts_match_a_plain_loop(lists):
 
 def test_a_basket_and_a_dislike_make_no_rules():
     sequences = replace(
-        Sequences.from_lists([[0, 1, 2, 3]], 4),
+        Events.from_lists([[0, 1, 2, 3]], 4),
         times=np.array([1, 1, 2, 2]),
         liked=np.array([1, 1, 1, 0], bool),
         baskets=True,
@@ -48,8 +48,8 @@ def test_a_basket_and_a_dislike_make_no_rules():
 
 
 def test_a_dislike_in_a_history_is_no_positive_evidence():
-    table = Rules.count(Sequences.from_lists([[0, 1]] * 3, 2))
-    history = replace(Sequences.from_lists([[0]], 2), liked=np.array([False])).histories()
+    table = Rules.count(Events.from_lists([[0, 1]] * 3, 2))
+    history = replace(Events.from_lists([[0]], 2), liked=np.array([False])).histories()
     evidence = table.evidence(history, np.array([[1]]))[0, 0]
     assert np.flatnonzero(evidence).tolist() == [rules.AGAINST]
 
@@ -58,18 +58,18 @@ def test_pruning_keeps_the_strongest_pairs(monkeypatch):
     monkeypatch.setattr(rules, "MOST_PER_ITEM", 2)
     monkeypatch.setattr(rules, "FEWEST_PER_ITEM", 2)
     table = Rules.count(
-        Sequences.from_lists([[0, 1], [0, 2], [0, 3], [0, 4]] + [[0, 2], [0, 4]] * 3, 5)
+        Events.from_lists([[0, 1], [0, 2], [0, 3], [0, 4]] + [[0, 2], [0, 4]] * 3, 5)
     )
     assert {b for a, b in pairs(table, rules.FAR) if a == 0} == {2, 4}
 
 
 def test_reasons_count_people_not_pairs():
     lists = [[0, 1, 0, 1], [1, 0], [0, *[2] * 30, 1], [0, *[2] * 29, 1], [1]]
-    assert people_who_followed(Sequences.from_lists(lists, 3), 0, 1) == (2, 4)
+    assert people_who_followed(Events.from_lists(lists, 3), 0, 1) == (2, 4)
 
 
 def test_eras_order_items_that_no_one_took_together():
     chain = [[first, first + 1] for first in range(4)] * 30
-    eras = Rules.count(Sequences.from_lists(chain, 6)).eras
+    eras = Rules.count(Events.from_lists(chain, 6)).eras
     assert (eras[:5].diff() > 0.3).all()
     assert eras[5] == 0

@@ -8,7 +8,7 @@ import torch
 from support import frame, ring
 
 from srplr import Recommender
-from srplr.data.sequences import Sequences
+from srplr.data.events import Events
 from srplr.errors import SettingsError
 from srplr.serving.export import export
 
@@ -29,7 +29,7 @@ def test_an_export_reproduces_the_network(name, tmp_path):
         model.state.log.items.ids,
     )
     products = np.stack(users.vector) @ np.stack(items.vector).T
-    np.testing.assert_allclose(products, scores(model.state.log.sequences.histories()), atol=1e-4)
+    np.testing.assert_allclose(products, scores(model.state.log.events.histories()), atol=1e-4)
 
     session, rng = onnxruntime.InferenceSession(tmp_path / "network.onnx"), np.random.default_rng(0)
     for lengths in map(np.array, ([1], [6], [1, 6, 2, 3, 6, 5, 1])):
@@ -39,7 +39,7 @@ def test_an_export_reproduces_the_network(name, tmp_path):
         )
         real = np.arange(6) < lengths[:, None]
         lists = [row[keep] for row, keep in zip(codes, real, strict=True)]
-        histories = replace(Sequences.from_lists(lists, 30), liked=~disliked[real]).histories()
+        histories = replace(Events.from_lists(lists, 30), liked=~disliked[real]).histories()
         inputs = {"items": codes, "lengths": lengths, "disliked": disliked.astype(np.float32)}
         np.testing.assert_allclose(session.run(["scores"], inputs)[0], scores(histories), atol=1e-4)
 

@@ -4,7 +4,7 @@ from support import TINY, frame, ring
 
 from srplr import Recommender
 from srplr.errors import DataError, SettingsError, TrainingError
-from srplr.training import loop
+from srplr.nn import loop
 
 
 @pytest.mark.parametrize("name", ["auto", "rules"])

@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from srplr.data.batches import Epoch, Examples
-from srplr.data.sequences import Sequences
+from srplr.data.events import Events
 from srplr.data.splits import cases_of, leave_one_out
-from srplr.evaluation.metrics import measure
+from srplr.nn.batches import Epoch, Examples
+from srplr.pipeline.metrics import measure
 from srplr.training import cluster, loop
 from srplr.training.presets import build_network, resolve
 
@@ -22,7 +22,7 @@ CPU = torch.device("cpu")
 
 def check(chosen):
     rng = np.random.default_rng(0)
-    sequences = Sequences.from_lists([rng.integers(30, size=3 + n % 7) for n in range(21)], 30)
+    sequences = Events.from_lists([rng.integers(30, size=3 + n % 7) for n in range(21)], 30)
     settings = resolve(
         chosen | {"bfloat16": False, "dropout": 0, "look_ahead": 0, "not_operands": 0}
     )

@@ -6,7 +6,7 @@ from typing import NoReturn
 
 import typer
 
-from srplr.cli import asking, deploying, fitting, research
+from srplr.cli import deploying, fitting, lists, research
 from srplr.errors import SrplrError
 from srplr.tabular import printable
 
@@ -24,10 +24,10 @@ for command in (
     fitting.demo,
     fitting.inspect,
     fitting.fit,
-    asking.recommend,
-    asking.similar,
-    asking.taste,
-    asking.info,
+    lists.recommend,
+    lists.similar,
+    lists.taste,
+    lists.info,
     fitting.update,
     fitting.forget,
     deploying.serve,

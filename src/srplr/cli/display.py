@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from srplr.tabular import Table, interval, printable
 
 if TYPE_CHECKING:
-    from srplr.ranking.messages import Recommendations
+    from srplr.placements.request import Recommendations
 
 
 def print_json(value: Any) -> None:
@@ -61,7 +61,7 @@ def check_text(check: dict[str, Any] | None) -> str:
 
 
 def evaluation_text(result: dict[str, Any]) -> str:
-    from srplr.experiments.protocol import in_words
+    from srplr.evaluation.protocol import in_words
 
     tables = []
     for view in ("seen_masked", "seen_kept"):
@@ -78,7 +78,7 @@ def evaluation_text(result: dict[str, Any]) -> str:
 
 
 def inspection_text(facts: dict[str, Any]) -> str:
-    from srplr.data.inspection import short_form
+    from srplr.ingest.inspection import short_form
 
     lengths, signal = facts["history_lengths"], facts["order_signal"]
     evidence = (

@@ -76,7 +76,7 @@ def fit(
     options: dict[str, Any],
 ) -> None:
     """Train a model and save it. A killed run resumes."""
-    from srplr.training import cluster
+    from srplr.nn import cluster
 
     model = srplr.Recommender(progress=not quiet, **options).fit(events, items, out=out)
     if cluster.rank() == 0:
@@ -104,8 +104,8 @@ def update(
     options: dict[str, Any],
 ) -> None:
     """Learn from new events, users and items; retire items."""
-    from srplr.cli.asking import listed
-    from srplr.data.inspection import left_out_lines
+    from srplr.cli.lists import listed
+    from srplr.ingest.inspection import left_out_lines
     from srplr.storage.folder import require_model, writing
 
     retired = listed(retire, retire_file) or []

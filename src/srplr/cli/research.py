@@ -51,8 +51,8 @@ def compare(
     options: dict[str, Any],
 ) -> None:
     """Compare models under one protocol, with paired intervals."""
-    from srplr.experiments.report import write_comparison
-    from srplr.ranking import bulk
+    from srplr.paper.report import write_comparison
+    from srplr.placements import bulk
 
     if per_user:
         bulk.is_parquet(per_user)  # refuses other names before hours are spent
@@ -93,10 +93,10 @@ def reproduce(
     quiet: Quiet = False,
 ) -> None:
     """Run the paper's experiments, resuming where they stopped."""
-    from srplr.experiments import reproduce as grids
-    from srplr.experiments.findings import PROTOCOL, Findings
-    from srplr.experiments.grid import DATASETS, PARTS
-    from srplr.experiments.report import write_reproduction
+    from srplr.paper import reproduce as grids
+    from srplr.paper.findings import PROTOCOL, Findings
+    from srplr.paper.grid import DATASETS, PARTS
+    from srplr.paper.report import write_reproduction
     from srplr.progress import Reporter
 
     chosen_parts, chosen_datasets = [p for p in parts or () if p != "all"], split_commas(datasets)

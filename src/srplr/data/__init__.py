@@ -1,1 +1,1 @@
-"""Files and frames to sequences of item codes; splits; batches."""
+"""Events, the catalogue and splits, as arrays."""

@@ -1,91 +1,106 @@
-"""Finding items by id, title or category."""
+"""Items and what is known about them, whether or not they have events."""
 
-import unicodedata
-from collections import defaultdict
-from functools import cached_property
-from itertools import islice
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from srplr.data.log import Log
-from srplr.data.sequences import Array
-from srplr.data.vocabulary import Id
+from srplr.data.events import Array
+from srplr.data.vocabulary import Vocabulary
 
-USUAL_ITEMS = 1000
+Kind = Literal["text", "category", "categories", "number", "flag", "date", "vector"]
+ARROW_TYPES: dict[Kind, pa.DataType] = {
+    "text": pa.large_string(),
+    "category": pa.large_string(),
+    "categories": pa.large_list(pa.large_string()),
+    "number": pa.float64(),
+    "flag": pa.bool_(),
+    "date": pa.timestamp("s"),
+    "vector": pa.large_list(pa.float32()),
+}
 
 
-def _key(name: str) -> str:
-    """A title or category as people retype it: in any letter case, with any kind of spaces."""
-    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+@dataclass(frozen=True, eq=False)
+class Attribute:
+    """One column of the items table."""
+
+    kind: Kind
+    values: pa.Array  # of ARROW_TYPES[kind]; null where unknown
+    learned: bool = True  # False: shown and filtered by, but no input to the model
 
 
+@dataclass(frozen=True, eq=False)
 class Catalogue:
-    def __init__(self, log: Log) -> None:
-        self._log, self.ids = log, log.items.ids
+    """An item's code is its place in `items`, and its row in every attribute.
+
+    Items first met in live events lie beyond the end of `listed` and of the attributes.
+    """
+
+    items: Vocabulary
+    attributes: dict[str, Attribute] = field(default_factory=dict)
+    title_column: str | None = None  # a text attribute
+    category_column: str | None = None  # a `categories` attribute
+    listed: Array = field(default_factory=lambda: np.zeros(0, bool))  # came in an items table
+    retired: frozenset[str] = frozenset()
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    @property
+    def ids(self) -> list[str]:
+        return self.items.ids
+
+    def column(self, name: str) -> pa.Array:
+        """An attribute's value for every item."""
+        values = self.attributes[name].values
+        lacking = len(self) - len(values)
+        return pa.concat_arrays([values, pa.nulls(lacking, values.type)]) if lacking else values
+
+    def value(self, name: str | None, code: int) -> object:
+        values = self.attributes[name].values if name else ()
+        return values[code].as_py() if code < len(values) else None
 
     def title(self, code: int) -> str | None:
-        return self._log.details.titles.get(self.ids[code])
+        return self.value(self.title_column, code)  # type: ignore[return-value]
 
     def label(self, code: int) -> str:
         return self.title(code) or self.ids[code]
 
     def categories(self, code: int) -> list[str]:
-        return self._log.details.categories.get(self.ids[code], [])
+        return self.value(self.category_column, code) or []  # type: ignore[return-value]
 
-    def category_keys(self, code: int) -> set[str]:
-        """The item's categories, with spellings of one name made equal."""
-        return set(map(_key, self.categories(code)))
+    def is_listed(self) -> Array:
+        return np.pad(self.listed, (0, len(self) - len(self.listed)))
 
-    def matches(self, name: Id) -> list[int]:
-        """The item with this id or, failing that, those with this title in any letter case."""
-        code = self._log.items.code(name)
-        return self._by_title.get(_key(str(name)), []) if code is None else [code]
+    def select(self, keep: Array) -> Self:
+        attributes = {
+            name: replace(attribute, values=self.column(name).filter(keep))
+            for name, attribute in self.attributes.items()
+        }
+        items, listed = self.items.select(keep), self.is_listed()[keep]
+        return replace(self, items=items, attributes=attributes, listed=listed)
 
-    def members(self, category: str) -> Array | None:
-        return self._by_category.get(_key(category))
+    def extended(self, names: Iterable[str]) -> Self:
+        return replace(self, items=self.items.extended(names))
 
-    def search(self, text: str, limit: int) -> list[int]:
-        """Items whose title or id has every word of the text: exact matches, then by popularity."""
-        words, exact = text.casefold().split(), self.matches(text)
-        found = (c for c, label in self._searchable if all(word in label for word in words))
-        return list(dict.fromkeys([*exact, *islice(found, limit)]))[:limit]
-
-    def suggestion(self, name: str, categories: bool = False) -> str:
-        """A sentence with the nearest names, or nothing."""
-        from rapidfuzz import process, utils
-
-        if categories:
-            names = sorted({c for listed in self._log.details.categories.values() for c in listed})
-        else:
-            names = [self.label(code) for code, _ in self._searchable[:50_000]]
-        near = process.extract(
-            name[:100], names, processor=utils.default_process, limit=3, score_cutoff=65
+    def updated(self, newer: "Catalogue") -> Self:
+        """With the items of `newer` added, and its values in place of ours where it has any."""
+        joint = self.extended(newer.ids)
+        rows = np.full(len(joint), -1)
+        rows[joint.items.codes(newer.ids)] = np.arange(len(newer))
+        places, attributes = pa.array(rows, mask=rows < 0), dict(self.attributes)
+        for name, attribute in newer.attributes.items():
+            values = newer.column(name).take(places)
+            if name in attributes:
+                values = pc.coalesce(values, joint.column(name))
+            attributes[name] = replace(attribute, values=values)
+        return replace(
+            joint,
+            attributes=attributes,
+            title_column=self.title_column or newer.title_column,
+            category_column=self.category_column or newer.category_column,
+            listed=joint.is_listed() | np.append(newer.is_listed(), False)[rows],
         )
-        return f" Did you mean {' or '.join(repr(match[0]) for match in near)}?" if near else ""
-
-    @cached_property
-    def usual_items(self) -> Array:
-        """A sample of codes in which each item appears in proportion to its events."""
-        totals = np.cumsum(self._log.sequences.popularity)
-        return np.searchsorted(totals, np.linspace(0, totals[-1], USUAL_ITEMS + 2)[1:-1])
-
-    @cached_property
-    def _searchable(self) -> list[tuple[int, str]]:
-        order = np.argsort(-self._log.sequences.popularity, kind="stable").tolist()
-        return [(code, f"{self.title(code) or ''} {self.ids[code]}".casefold()) for code in order]
-
-    @cached_property
-    def _by_title(self) -> dict[str, list[int]]:
-        index = defaultdict(list)
-        for code in range(len(self.ids)):
-            if title := self.title(code):
-                index[_key(title)].append(code)
-        return index
-
-    @cached_property
-    def _by_category(self) -> dict[str, Array]:
-        index = defaultdict(list)
-        for code in range(len(self.ids)):
-            for category in self.category_keys(code):
-                index[category].append(code)
-        return {category: np.array(codes) for category, codes in index.items()}

@@ -6,17 +6,17 @@ from typing import Self
 
 import numpy as np
 
-from srplr.data.sequences import Array, Sequences, offsets_of, run_starts
-from srplr.data.vocabulary import Details, Vocabulary
+from srplr.data.catalogue import Catalogue
+from srplr.data.events import DAY, Array, Events, offsets_of, run_starts
+from srplr.data.vocabulary import Vocabulary
 from srplr.errors import DataError
 from srplr.settings import Reading
 
-DAY = 86_400 * 10**9
 REPEAT_SHARE = 0.005  # below this, repeats are taken for noise
 
 
 @dataclass(frozen=True)
-class Account:
+class Summary:
     """What the reader understood."""
 
     columns: dict[str, str] = field(default_factory=dict)  # by role
@@ -32,17 +32,29 @@ class Account:
 
 @dataclass(frozen=True, eq=False)
 class Log:
-    sequences: Sequences
+    events: Events
     users: Vocabulary
-    items: Vocabulary
+    catalogue: Catalogue
     timed: bool = True
-    details: Details = field(default_factory=Details)
+    type_names: tuple[str, ...] = ("",)  # in lower case, by the codes of `Events.types`
     reading: Reading = field(default_factory=Reading)
-    account: Account = field(default_factory=Account)
+    summary: Summary = field(default_factory=Summary)
+    deletions: dict[str, int] = field(default_factory=dict)  # see `merging.merge`
+
+    @property
+    def items(self) -> Vocabulary:
+        return self.catalogue.items
+
+    def described(self, table: Catalogue) -> Self:
+        """With the items and attributes of a table."""
+        catalogue = self.catalogue.updated(table)
+        return replace(
+            self, catalogue=catalogue, events=replace(self.events, n_items=len(catalogue))
+        )
 
     def select(self, keep: Array) -> Self:
         """The events where `keep` is true, and only the users and items that they name."""
-        kept = self.sequences.select(keep)
+        kept = self.events.select(keep)
         users = np.diff(kept.offsets) > 0
         items = np.bincount(kept.items, minlength=kept.n_items) > 0
         sequences = replace(
@@ -53,46 +65,46 @@ class Log:
         )
         return replace(
             self,
-            sequences=sequences,
+            events=sequences,
             users=self.users.select(users),
-            items=self.items.select(items),
+            catalogue=self.catalogue.select(items),
         )
 
     def prepared(self) -> Self:
         """Apply the k-core filter, and settle whether tied times are baskets."""
         log, k = self, self.reading.k_core
         if k > 1:
-            keep = _k_core(self.sequences, k)
+            keep = _k_core(self.events, k)
             if not keep.any():
                 raise DataError(f"No events are left in the {k}-core. Lower --k-core.")
-            account = self.account.leaving_out(f"outside the {k}-core", (~keep).sum())
-            log = replace(self.select(keep), account=account)
+            account = self.summary.leaving_out(f"outside the {k}-core", (~keep).sum())
+            log = replace(self.select(keep), summary=account)
         baskets = log._has_baskets() if log.reading.baskets is None else log.reading.baskets
-        return replace(log, sequences=replace(log.sequences, baskets=baskets))
+        return replace(log, events=replace(log.events, baskets=baskets))
 
     def _has_baskets(self) -> bool:
         """Ties are the norm, and are not just the result of writing dates without a clock."""
-        sequences = self.sequences
+        sequences = self.events
         if tied_share(sequences) <= 0.5:
             return False
         if run_starts(sequences.owners, sequences.times).sum() < 1.1 * sequences.n_users:
             return False  # hardly anyone has a second time, so the file's order is all there is
         clock = sequences.times % DAY
         daily = len(np.unique(clock[:: max(len(clock) // 100_000, 1)])) <= 2  # local midnights
-        return not daily or "basket" in self.account.columns
+        return not daily or "basket" in self.summary.columns
 
 
-def tied_share(sequences: Sequences) -> float:
+def tied_share(sequences: Events) -> float:
     """The share of events at the same time as the one before, among those that have one."""
     ties = (~run_starts(sequences.owners, sequences.times)).sum()
     return float(ties / max((~run_starts(sequences.owners)).sum(), 1))
 
 
-def repeat_share(sequences: Sequences) -> float:
+def repeat_share(sequences: Events) -> float:
     return float(sequences.repeated.sum() / max(sequences.liked.sum(), 1))
 
 
-def has_repeats(sequences: Sequences) -> bool:
+def has_repeats(sequences: Events) -> bool:
     return repeat_share(sequences) >= REPEAT_SHARE
 
 
@@ -110,7 +122,7 @@ def repeats_earlier_file(users: Array, items: Array, times: Array, files: Array)
     return repeated
 
 
-def _k_core(sequences: Sequences, k: int) -> Array:
+def _k_core(sequences: Events, k: int) -> Array:
     keep = np.ones(len(sequences.items), bool)
     while True:
         users = np.bincount(sequences.owners[keep], minlength=sequences.n_users) >= k

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from srplr.data.sequences import Array, Histories, Sequences, offsets_of, run_starts, spans
+from srplr.data.events import Array, Events, Histories, offsets_of, run_starts, spans
 
 UNKNOWN_TARGET = -1  # stands for a target that is not in the model's catalogue
 
@@ -44,7 +44,7 @@ class Cases:
         )
 
 
-def cases_of(sequences: Sequences, held: Array) -> Cases:
+def cases_of(sequences: Events, held: Array) -> Cases:
     """One case for each step with a liked event among the `held` ones."""
     events = np.flatnonzero(held & sequences.liked)
     keys = sequences.steps[events].astype(np.int64) * sequences.n_items + sequences.items[events]
@@ -54,14 +54,14 @@ def cases_of(sequences: Sequences, held: Array) -> Cases:
     return Cases(histories, sequences.items[events], np.append(first, len(events)))
 
 
-def liked_steps(sequences: Sequences) -> tuple[Array, Array]:
+def liked_steps(sequences: Events) -> tuple[Array, Array]:
     """The first event of each step that has a liked event, and each user's number of them."""
     steps = sequences.steps[sequences.liked]
     starts = sequences.step_offsets[steps[run_starts(steps)]]
     return starts, np.bincount(sequences.owners[starts], minlength=sequences.n_users)
 
 
-def newest_steps(sequences: Sequences, counts: Array) -> Array:
+def newest_steps(sequences: Events, counts: Array) -> Array:
     """Mark the events from each user's counts[u] newest liked steps onwards."""
     starts, totals = liked_steps(sequences)
     cuts = sequences.offsets[1:].copy()
@@ -69,6 +69,6 @@ def newest_steps(sequences: Sequences, counts: Array) -> Array:
     return np.arange(len(sequences.items)) >= cuts[sequences.owners]
 
 
-def leave_one_out(sequences: Sequences) -> Array:
+def leave_one_out(sequences: Events) -> Array:
     """Mark each user's last step, where two steps remain to train on."""
     return newest_steps(sequences, (liked_steps(sequences)[1] >= 3).astype(np.int64))

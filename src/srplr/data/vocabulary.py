@@ -1,13 +1,13 @@
-"""The caller's own ids, and what is known about each item."""
+"""The caller's own ids."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from srplr.data.sequences import Array
+from srplr.data.events import Array
 
 Id = str | int
 
@@ -44,13 +44,9 @@ class Vocabulary:
         """With unknown names added at the end, so that known ones keep their codes."""
         return replace(self, ids=self.ids + [name for name in names if self.code(name) is None])
 
-
-@dataclass(frozen=True, eq=False)
-class Details:
-    """Titles and categories by item id."""
-
-    titles: dict[str, str] = field(default_factory=dict)
-    categories: dict[str, list[str]] = field(default_factory=dict)
-
-    def __or__(self, newer: "Details") -> "Details":
-        return Details(self.titles | newer.titles, self.categories | newer.categories)
+    def add(self, name: str) -> int:
+        """The name's code. An unknown name is added in place, which costs no copy."""
+        if (code := self.code(name)) is None:
+            code = self._codes[name] = len(self.ids)
+            self.ids.append(name)
+        return code

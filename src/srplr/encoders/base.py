@@ -5,8 +5,8 @@ from typing import TypeVar
 
 from torch import Tensor, nn
 
-from srplr.data.packing import Packed
 from srplr.errors import SettingsError
+from srplr.nn.packing import Packed
 from srplr.settings import Settings
 
 

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from srplr.data.packing import Packed
 from srplr.encoders.base import Encoder, register_encoder
 from srplr.encoders.layers import Dropout, UserTable, some_anonymous
+from srplr.nn.packing import Packed
 from srplr.settings import Settings
 
 VERTICAL, HORIZONTAL = 4, 8

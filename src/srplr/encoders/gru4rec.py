@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from srplr.data.packing import Packed
 from srplr.encoders.base import Encoder, register_encoder
 from srplr.encoders.layers import Dropout
+from srplr.nn.packing import Packed
 from srplr.settings import Settings
 
 

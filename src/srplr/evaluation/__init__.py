@@ -1,1 +1,1 @@
-"""Metrics and their uncertainty."""
+"""Protocols that measure and compare whole models."""

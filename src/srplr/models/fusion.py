@@ -4,9 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from srplr.data.sequences import Array, Histories
+from srplr.data.events import Array, Histories
 from srplr.logic import Beta
-from srplr.models.base import Model, Scores
 from srplr.models.rules import N_EVIDENCE, Rules
 from srplr.models.signals import (
     DISLIKE_RATE,
@@ -16,7 +15,8 @@ from srplr.models.signals import (
     dislike_risk,
     repeat_signals,
 )
-from srplr.models.srplr import SRPLR
+from srplr.nn.base import Model, Scores
+from srplr.nn.srplr import SRPLR
 
 POOL = 100
 HIDDEN = 64

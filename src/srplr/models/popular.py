@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from srplr.data.sequences import Array, Histories
-from srplr.models.base import Model, Scores
+from srplr.data.events import Array, Histories
+from srplr.nn.base import Model, Scores
 
 
 class Popular(Model):

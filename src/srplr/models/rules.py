@@ -5,7 +5,7 @@ import torch
 from numba import njit
 from torch import Tensor, nn
 
-from srplr.data.sequences import Array, Histories, Sequences
+from srplr.data.events import Array, Events, Histories
 
 REACH_STEPS, NEAR_STEPS = 30, 5
 REACH_EVENTS = 100  # bounds the work where steps are large baskets
@@ -36,7 +36,7 @@ class Rules(nn.Module):
             self.register_buffer(name, tensor)
 
     @classmethod
-    def count(cls, sequences: Sequences) -> "Rules":
+    def count(cls, sequences: Events) -> "Rules":
         keep = int(np.clip(PAIR_BUDGET // sequences.n_items, FEWEST_PER_ITEM, MOST_PER_ITEM))
         liked_items = np.where(sequences.liked, sequences.items, np.int32(-1))
         table = _count(

@@ -5,7 +5,7 @@ import torch
 from numba import njit
 from torch import Tensor
 
-from srplr.data.sequences import Array, Histories, Sequences
+from srplr.data.events import Array, Events, Histories
 
 REPEAT_REACH = 2000  # events
 TREND_HALF_LIVES = (0.1, 0.02)  # as shares of all events
@@ -14,7 +14,7 @@ DISLIKE_RATE = 5  # its column
 DISLIKE_REACH, USER_PRIOR = 50, 5  # events
 
 
-def item_signals(sequences: Sequences, timed: bool) -> Tensor:
+def item_signals(sequences: Events, timed: bool) -> Tensor:
     """[items, N_ITEM]: popularity, two trends, lateness in histories, repeat and dislike rates."""
     items, liked, counts = sequences.items, sequences.liked, sequences.popularity
 

@@ -19,7 +19,7 @@ from starlette.exceptions import HTTPException
 
 from srplr import __version__
 from srplr.errors import RequestError
-from srplr.ranking.messages import Recommendations
+from srplr.placements.request import Recommendations
 from srplr.recommender import Recommender
 from srplr.serving.guard import Guard, RefusalError, as_json
 from srplr.serving.schema import MOST_K, Batch, LimitedRequest, Problem, TasteRequest

@@ -10,11 +10,11 @@ import torch
 from torch import Tensor, nn
 
 from srplr.data.log import Log
-from srplr.data.packing import Packed
 from srplr.errors import SettingsError
 from srplr.models.fusion import Fusion
-from srplr.models.srplr import SRPLR
-from srplr.ranking.bulk import write
+from srplr.nn.packing import Packed
+from srplr.nn.srplr import SRPLR
+from srplr.placements.bulk import write
 from srplr.recommender import Recommender
 from srplr.storage.files import replacing
 
@@ -60,7 +60,7 @@ def export(model: Recommender, folder: Path, onnx: bool = True) -> list[Path]:
         "item": ids,
         "code": range(len(ids)),
         "vector": _vectors(network.catalogue),
-        "title": pa.array(map(state.log.details.titles.get, ids), pa.string()),
+        "title": pa.array(map(state.log.catalogue.title, range(len(ids))), pa.string()),
         "retired": [item in retired for item in ids],
     }
     write(iter([pa.record_batch(columns)]), paths[0])
@@ -69,7 +69,7 @@ def export(model: Recommender, folder: Path, onnx: bool = True) -> list[Path]:
 
 
 def _user_batches(network: SRPLR, log: Log) -> Iterator[pa.RecordBatch]:
-    histories = log.sequences.histories()
+    histories = log.events.histories()
     for start in range(0, len(histories), USERS_AT_ONCE):
         rows = slice(start, start + USERS_AT_ONCE)
         with torch.inference_mode():

@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from srplr.errors import RequestError
 from srplr.logic.expressions import MOST_CHARACTERS
-from srplr.ranking.messages import MOST_DISLIKES, Name, Names, Request
+from srplr.placements.request import MOST_DISLIKES, Name, Names, Request
 
 MOST_BODY_BYTES = 2**20
 MOST_HISTORY, MOST_K, MOST_LISTED, MOST_BATCH = 1000, 1000, 20_000, 256

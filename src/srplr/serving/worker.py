@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
-from srplr.ranking.messages import Request
+from srplr.placements.request import Request
 from srplr.recommender import Recommender
 from srplr.serving.guard import overloaded
 from srplr.serving.watcher import LiveModel

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from srplr.data.sequences import Array, Sequences
+from srplr.data.events import Array, Events
 from srplr.data.splits import Cases, liked_steps, newest_steps
-from srplr.evaluation.metrics import judge, measure
-from srplr.evaluation.statistics import estimate
-from srplr.models.base import Model
 from srplr.models.popular import Popular
-from srplr.ranking.confidence import LENGTHS, Calibration
-from srplr.ranking.top import top_lists
+from srplr.nn.base import Model
+from srplr.pipeline.confidence import LENGTHS, Calibration
+from srplr.pipeline.metrics import judge, measure
+from srplr.pipeline.statistics import estimate
+from srplr.pipeline.top import top_lists
 from srplr.settings import Settings
 from srplr.training.presets import FUSED
 
@@ -20,7 +20,7 @@ RANKER_CASES = 20_000  # a log with fewer users holds out several steps of each
 LATEST_SHARE = 0.08
 
 
-def hold_out(sequences: Sequences, settings: Settings, timed: bool) -> Array:
+def hold_out(sequences: Events, settings: Settings, timed: bool) -> Array:
     """Mark the validation events: the newest steps of users who have enough."""
     steps = liked_steps(sequences)[1]
     most, fused = settings.validation_cases, settings.model in FUSED
@@ -43,7 +43,7 @@ def hold_out(sequences: Sequences, settings: Settings, timed: bool) -> Array:
 
 
 def check_model(
-    model: Model, past: Sequences, cases: Cases, mask_seen: bool
+    model: Model, past: Events, cases: Cases, mask_seen: bool
 ) -> tuple[Calibration, dict[str, Any] | None]:
     """Calibrate on cases that the model has not learned from, and compare it with popularity."""
     if not cases:

@@ -4,12 +4,12 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from srplr.data.events import Events
 from srplr.data.log import has_repeats
-from srplr.data.sequences import Sequences
 from srplr.errors import SettingsError
-from srplr.models.base import Network
-from srplr.models.neural_logic import LINN, NCR
-from srplr.models.srplr import SRPLR
+from srplr.nn.base import Network
+from srplr.nn.neural_logic import LINN, NCR
+from srplr.nn.srplr import SRPLR
 from srplr.settings import Settings, validated
 
 _BACKBONES: dict[str, dict[str, Any]] = {
@@ -66,7 +66,7 @@ LONG_HISTORY = 40  # mean steps per user
 TARGET_BUDGET = 30_000_000  # over all epochs
 
 
-def resolve(chosen: Mapping[str, Any], sequences: Sequences | None = None) -> Settings:
+def resolve(chosen: Mapping[str, Any], sequences: Events | None = None) -> Settings:
     """The user's choices, over what suits the log (for `auto`), over the model's preset."""
     name = validated(Settings, chosen).model.casefold().replace("_", "-")
     if name not in PRESETS:
@@ -77,12 +77,12 @@ def resolve(chosen: Mapping[str, Any], sequences: Sequences | None = None) -> Se
     return validated(Settings, {**PRESETS[name], **suited, **chosen, "model": name})
 
 
-def masks_seen(seen: str, sequences: Sequences) -> bool:
+def masks_seen(seen: str, sequences: Events) -> bool:
     """Whether the setting `seen` bars a history's own items on this log."""
     return seen == "mask" or (seen == "auto" and not has_repeats(sequences))
 
 
-def _suited_to(sequences: Sequences, seen: str) -> dict[str, Any]:
+def _suited_to(sequences: Events, seen: str) -> dict[str, Any]:
     events = len(sequences.items)
     suited: dict[str, Any] = {
         "batch_size": min(max(2 ** round(math.log2(max(events, 1) / 64)), 64), 2048),

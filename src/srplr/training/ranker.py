@@ -8,7 +8,7 @@ from torch import Tensor
 
 from srplr.data.splits import Cases
 from srplr.models.fusion import N_INPUTS, Fusion, Ranker
-from srplr.ranking.top import shortlist, tiles
+from srplr.pipeline.top import shortlist, tiles
 
 FEWEST_HITS = 50  # cases with a target among the candidates; with fewer, fixed weights serve
 PASSES, BATCH, RATE, DECAY = 12, 128, 0.01, 0.3

@@ -8,23 +8,23 @@ from typing import Any
 import numpy as np
 import torch
 
-from srplr.data.batches import Examples
+from srplr.data.events import Array, Events
 from srplr.data.log import Log, has_repeats
-from srplr.data.sequences import Array, Sequences
 from srplr.data.splits import cases_of
 from srplr.errors import DataError
-from srplr.models.base import Model, Network
 from srplr.models.fusion import Fusion, Ranker
 from srplr.models.popular import Popular
 from srplr.models.rules import Rules
 from srplr.models.signals import item_signals
-from srplr.models.srplr import SRPLR
+from srplr.nn import cluster
+from srplr.nn.base import Model, Network
+from srplr.nn.batches import Examples
+from srplr.nn.loop import Course, seeded, train
+from srplr.nn.srplr import SRPLR
+from srplr.pipeline.top import top_lists
 from srplr.progress import SILENT, Reporter
-from srplr.ranking.top import top_lists
 from srplr.settings import Settings
-from srplr.training import cluster
 from srplr.training.held_out import check_model, hold_out
-from srplr.training.loop import Course, seeded, train
 from srplr.training.presets import FUSED, build_network, masks_seen
 from srplr.training.ranker import fit_ranker, lessons_from
 from srplr.training.state import State
@@ -39,7 +39,7 @@ VALIDATION_CELLS = 1_000_000_000  # cases × items
 def fit(
     log: Log, settings: Settings, checkpoints: Path | None = None, reporter: Reporter = SILENT
 ) -> State:
-    everything = log.sequences
+    everything = log.events
     if settings.model != "popular" and not len(Examples(everything)):
         raise DataError(
             "No user has a liked event after an earlier one, so there is no order to learn. "
@@ -99,17 +99,17 @@ def fit(
     return State(model, log, settings, mask_seen, calibration, course, check)
 
 
-def _refit_examples(everything: Sequences, held: Array, rng: np.random.Generator) -> Examples:
+def _refit_examples(everything: Events, held: Array, rng: np.random.Generator) -> Examples:
     users = rng.random(everything.n_users) * len(held) < REFIT_EVENTS
     users[everything.owners[held]] = True
     return Examples(everything, users[everything.owners])
 
 
-def _sampled_chances(model: Model, sequences: Sequences, users: Array, mask_seen: bool) -> Array:
+def _sampled_chances(model: Model, sequences: Events, users: Array, mask_seen: bool) -> Array:
     return top_lists(model, sequences.histories(users), 10, [mask_seen])[0].log_chances
 
 
-def _new_network(settings: Settings, sequences: Sequences) -> Network:
+def _new_network(settings: Settings, sequences: Events) -> Network:
     device = cluster.pick_device(settings.device)
     cluster.join(device)
     with seeded(settings.seed):
@@ -120,7 +120,7 @@ def assemble(
     settings: Settings,
     network: Network | None,
     ranker: Ranker | None,
-    sequences: Sequences,
+    sequences: Events,
     timed: bool,
     repeats: bool,
 ) -> Model:

@@ -9,22 +9,22 @@ import numpy as np
 import torch
 from torch import nn
 
-from srplr.data.batches import Examples
+from srplr.data.events import Array, Events, offsets_of
 from srplr.data.log import Log
-from srplr.data.merging import user_digest
-from srplr.data.sequences import Array, Sequences, offsets_of
 from srplr.data.splits import cases_of
 from srplr.encoders.layers import UserTable
 from srplr.errors import DataError, TrainingError
-from srplr.models.base import Model, Network
+from srplr.ingest.merging import user_digest
 from srplr.models.fusion import Fusion
 from srplr.models.popular import Popular
 from srplr.models.signals import item_signals
-from srplr.models.srplr import SRPLR
+from srplr.nn import cluster
+from srplr.nn.base import Model, Network
+from srplr.nn.batches import Examples
+from srplr.nn.loop import seeded, train
+from srplr.nn.srplr import SRPLR
 from srplr.progress import SILENT, Reporter
-from srplr.training import cluster
 from srplr.training.held_out import FEWEST_CASES, check_model
-from srplr.training.loop import seeded, train
 from srplr.training.presets import build_network
 from srplr.training.ranker import fit_ranker, lessons_from
 from srplr.training.stages import assemble
@@ -44,7 +44,7 @@ def update(
     reporter: Reporter = SILENT,
 ) -> State:
     """Learn the new events of `log`, which continues the state's own. `state` is not changed."""
-    settings, everything, past = state.settings, log.sequences, log.sequences.select(~is_new)
+    settings, everything, past = state.settings, log.events, log.events.select(~is_new)
     network = _grown(_network_of(state.model), everything, state.updates)
     model = _with_room(state.model, network, past, log.timed)
 
@@ -80,7 +80,7 @@ def update(
 
 def forget(state: State, users: Collection[int]) -> State:
     """Delete these users' events, ids and own vectors, and count the rules again without them."""
-    log, sequences = state.log, state.log.sequences
+    log, sequences = state.log, state.log.events
     stays = ~np.isin(np.arange(sequences.n_users), list(users))
     if not stays.any():
         raise DataError("That would delete every user. Delete the model folder instead.")
@@ -88,13 +88,13 @@ def forget(state: State, users: Collection[int]) -> State:
     kept = replace(kept, offsets=offsets_of(np.diff(kept.offsets)[stays]))
     # Remembered by digest, so that an overlapping export does not bring the events back.
     gone = {user_digest(log.users.ids[user]): int(sequences.times.max()) for user in users}
-    log = replace(log, sequences=kept, users=log.users.select(stays))
+    log = replace(log, events=kept, users=log.users.select(stays), deletions=log.deletions | gone)
     network = copy.deepcopy(_network_of(state.model))
     for module in network.modules() if network else ():
         if isinstance(module, UserTable):
             module.weight = nn.Parameter(module.weight.detach()[np.append(True, stays)])
     model = _recounted(state, state.model, network, log)
-    return replace(state, model=model, log=log, forgotten=state.forgotten | gone)
+    return replace(state, model=model, log=log)
 
 
 def _network_of(model: Model) -> Network | None:
@@ -102,7 +102,7 @@ def _network_of(model: Model) -> Network | None:
     return network if isinstance(network, Network) else None
 
 
-def _grown(network: Network | None, sequences: Sequences, updates: int) -> Network | None:
+def _grown(network: Network | None, sequences: Events, updates: int) -> Network | None:
     """A copy with fresh rows for new items and users."""
     if network is None:
         return None
@@ -117,7 +117,7 @@ def _grown(network: Network | None, sequences: Sequences, updates: int) -> Netwo
     return grown.to(device).eval()
 
 
-def _with_room(model: Model, network: Network | None, past: Sequences, timed: bool) -> Model:
+def _with_room(model: Model, network: Network | None, past: Events, timed: bool) -> Model:
     """The model as it stands, but over the larger catalogue."""
     if not isinstance(model, Fusion):
         return network or Popular(past.popularity)
@@ -130,10 +130,10 @@ def _with_room(model: Model, network: Network | None, past: Sequences, timed: bo
 def _recounted(state: State, model: Model, network: Network | None, log: Log) -> Model:
     fused = model if isinstance(model, Fusion) else None
     ranker, repeats = (fused.ranker, fused.repeats) if fused else (None, False)
-    return assemble(state.settings, network, ranker, log.sequences, log.timed, repeats)
+    return assemble(state.settings, network, ranker, log.events, log.timed, repeats)
 
 
-def _ends_of_old_events(sequences: Sequences, is_new: Array) -> Array:
+def _ends_of_old_events(sequences: Events, is_new: Array) -> Array:
     """For each user, the index just after the last step that the model already had a part of."""
     ends = sequences.offsets[:-1].copy()
     old = np.flatnonzero(~is_new)

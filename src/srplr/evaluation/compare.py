@@ -1,0 +1,169 @@
+"""Several models under one protocol, with paired intervals."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from srplr.data.events import Array
+from srplr.errors import SettingsError
+from srplr.evaluation.evaluate import read_protocol
+from srplr.evaluation.protocol import Cut, Protocol, in_words
+from srplr.evaluation.runs import VIEWS, Run, means, over_seeds, paired, run, seed_spread
+from srplr.ingest.tables import Source
+from srplr.progress import Reporter
+from srplr.settings import separate
+from srplr.tabular import Table, interval
+from srplr.training.presets import resolve
+
+HEADLINE = ("hit@10", "ndcg@10")
+GROUPS = 4
+
+
+@dataclass(frozen=True)
+class Comparison:
+    protocol: Protocol
+    runs: dict[str, list[Run]]  # by label, one for each seed; the first label is the reference
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        return next(iter(self.runs.values()))[0].facts
+
+    def to_dict(self) -> dict[str, Any]:
+        """Each model's means, difference from the first, costs, and NDCG@10 by group of cases."""
+        reference, groups = next(iter(self.runs.values())), self._groups()
+        models: dict[str, Any] = {}
+        for label, runs in self.runs.items():
+            models[label] = {
+                key: float(np.mean([one.facts[key] for one in runs]))
+                for key in ("fit_seconds", "peak_memory_mb", "best_epoch")
+            } | {"settings": runs[0].facts["settings"]}
+            for view in VIEWS:
+                each = [means(one.outcomes[view]) for one in runs]
+                ndcg = over_seeds(runs, view, "ndcg@10")
+                models[label][view] = {
+                    **{name: float(np.mean([m[name] for m in each])) for name in each[0]},
+                    "seed_spread": {name: seed_spread(runs, view, name) for name in HEADLINE},
+                    "difference": {n: paired(runs, reference, view, n)._asdict() for n in HEADLINE},
+                    **{
+                        kind: {name: float(ndcg[rows].mean()) for name, rows in parts.items()}
+                        for kind, parts in groups.items()
+                    },
+                }
+        return {"protocol": self.facts["protocol"], "seeds": len(reference), "models": models}
+
+    def tables(self) -> list[Table]:
+        models, served = self.to_dict()["models"], self.facts["protocol"]["served"]
+        first, tables = next(iter(models)), []
+        for view in sorted(VIEWS, key=lambda name: name != served):
+            rows = [
+                [
+                    label,
+                    *(f"{m[view][name]:.4f}" for name in (*HEADLINE, "mrr@10", "coverage")),
+                    "" if (sd := m[view]["seed_spread"]["ndcg@10"]) is None else f"{sd:.4f}",
+                    ""
+                    if label == first
+                    else interval(**m[view]["difference"]["ndcg@10"], signed=True),
+                ]
+                for label, m in models.items()
+            ]
+            header = ["Model", "Hit@10", "NDCG@10", "MRR@10", "Coverage", "SD over seeds"]
+            title = f"Seen items {view.removeprefix('seen_')}"
+            tables.append(Table(title, [*header, f"NDCG@10 minus {first} [95%]"], rows))
+        for kind, parts in self._groups().items():
+            header = [f"{name} ({rows.sum():,} cases)" for name, rows in parts.items()]
+            cells = [
+                [label, *(f"{v:.4f}" for v in m[served][kind].values())]
+                for label, m in models.items()
+            ]
+            title = f"NDCG@10 {kind.replace('_', ' ')}, seen items {served.removeprefix('seen_')}"
+            tables.append(Table(title, ["Model", *header], cells))
+        costs = [
+            [
+                label,
+                f"{m['fit_seconds']:.1f}",
+                f"{m['peak_memory_mb']:.0f}",
+                f"{m['best_epoch']:.0f}",
+            ]
+            for label, m in models.items()
+        ]
+        return [
+            *tables,
+            Table("Cost", ["Model", "Fit, s", "Process peak, MB", "Best epoch"], costs),
+        ]
+
+    def per_user(self) -> Iterator[pa.RecordBatch]:
+        """A row for each model, seed and case. Under leave-one-out a case is a user."""
+        protocol = self.protocol
+        users = pa.array(protocol.names).take(protocol.people)
+        for label, runs in self.runs.items():
+            for one in runs:
+                yield pa.record_batch(
+                    {
+                        "model": pa.repeat(label, len(users)),
+                        "seed": pa.repeat(one.facts["settings"]["seed"], len(users)),
+                        "user": users,
+                        "history_length": protocol.cases.histories.lengths,
+                        **{f"{v}_{name}": one.metric(v, name) for v in VIEWS for name in HEADLINE},
+                    }
+                )
+
+    def __str__(self) -> str:
+        return "\n\n".join([in_words(self.facts["protocol"]), *map(str, self.tables())])
+
+    def _groups(self) -> dict[str, dict[str, Array]]:
+        cases = self.protocol.cases
+        counts = np.append(self.protocol.visible.events.popularity, 0)[cases.targets]
+        popularity = np.add.reduceat(counts, cases.offsets[:-1]) // cases.sizes
+        return {
+            "by_history_length": _quantile_groups(cases.histories.lengths),
+            "by_item_popularity": _quantile_groups(popularity),
+        }
+
+
+def compare(
+    events: Source,
+    models: Sequence[str],
+    *,
+    seeds: int = 1,
+    split: str | None = None,
+    cut: Cut | None = None,
+    progress: bool = False,
+    **options: Any,
+) -> Comparison:
+    """Train and score each model with each seed. A model is a name, or `name:setting=value:...`.
+
+    If any of them learns from the validation events, all do, unless `refit` says otherwise.
+    """
+    shared, reading = separate(options)
+    if not models or seeds < 1 or "model" in shared:
+        raise SettingsError("Name one or more models in `models`, and at least one seed.")
+    chosen: dict[str, dict[str, Any]] = {}
+    for number, text in enumerate(models, 1):
+        name, *changes = text.strip().split(":")
+        own = {
+            key.replace("-", "_"): value for key, _, value in (c.partition("=") for c in changes)
+        }
+        chosen[f"{text} ({number})" if text in chosen else text] = shared | own | {"model": name}
+    refits = {resolve(values).refit for values in chosen.values()}
+    if len({resolve({"refit": True} | values).refit for values in chosen.values()}) > 1:
+        raise SettingsError("All models share one protocol: set refit for all of them or for none.")
+
+    reporter = Reporter(progress)
+    protocol = read_protocol(events, reading, split, cut, reporter)
+    runs: dict[str, list[Run]] = {label: [] for label in chosen}
+    for label, values in chosen.items():
+        for seed in range(resolve(values).seed, resolve(values).seed + seeds):
+            reporter.say(f"Training {label} with seed {seed}")
+            runs[label].append(
+                run(protocol, values | {"seed": seed, "refit": any(refits)}, None, reporter)
+            )
+    return Comparison(protocol, runs)
+
+
+def _quantile_groups(values: Array) -> dict[str, Array]:
+    tops = np.unique(np.quantile(values, np.arange(1, GROUPS + 1) / GROUPS, method="lower"))
+    groups = (np.searchsorted(tops, values) == number for number in range(len(tops)))
+    return {"–".join(map(str, sorted({values[g].min(), values[g].max()}))): g for g in groups}

@@ -1,1 +1,0 @@
-"""Evaluation, comparison and reproduction, with their records and reports."""

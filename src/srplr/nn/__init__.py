@@ -1,0 +1,1 @@
+"""The networks and their training: all of PyTorch's learning on events."""

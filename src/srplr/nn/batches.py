@@ -1,0 +1,170 @@
+"""One epoch of training: every target once, in packed windows of its user's history."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from srplr.data.events import Array, Events, Histories, offsets_of, run_starts, spans
+from srplr.nn.packing import Packed, pack
+from srplr.settings import Settings
+
+BASKET_TARGETS = 50  # a wholesaler's thousand-line invoice must not fill a batch
+LOOK_AHEAD = 3  # further events
+REJECTION_ROUNDS = 20
+
+
+class Examples:
+    """The events to predict: liked ones with an earlier step, among `chosen` if it is given."""
+
+    def __init__(self, sequences: Events, chosen: Array | None = None) -> None:
+        self.sequences = sequences
+        step_starts = sequences.step_offsets[sequences.steps]
+        usable = sequences.liked & (step_starts > sequences.offsets[sequences.owners])
+        if sequences.baskets:
+            sizes = np.diff(sequences.step_offsets)[sequences.steps]
+            usable &= (np.arange(len(sizes)) - step_starts) % -(-sizes // BASKET_TARGETS) == 0
+        self.events = np.flatnonzero(usable if chosen is None else usable & chosen)
+
+    def __len__(self) -> int:
+        return len(self.events)
+
+    @cached_property
+    def _touched(self) -> Array:
+        source = self.sequences
+        return np.sort(source.owners.astype(np.int64) * source.n_items + source.items)
+
+    @cached_property
+    def _by_target(self) -> tuple[Array, Array]:
+        targets = self.sequences.items[self.events]
+        counts = np.bincount(targets, minlength=self.sequences.n_items)
+        return offsets_of(counts), self.events[np.argsort(targets, kind="stable")]
+
+    def untouched(self, users: Array, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Items [users, count] outside each user's own, and where one was found."""
+        n_items = self.sequences.n_items
+        bases = np.repeat(users * n_items, count)
+        items, pending = np.zeros(len(bases), np.int64), np.arange(len(bases))
+        for _ in range(REJECTION_ROUNDS):
+            items[pending] = rng.integers(n_items, size=len(pending))
+            keys = bases[pending] + items[pending]
+            places = np.searchsorted(self._touched, keys).clip(max=len(self._touched) - 1)
+            pending = pending[self._touched[places] == keys]
+            if not len(pending):
+                break
+        found = np.ones(len(bases), bool)
+        found[pending] = False
+        return items.reshape(len(users), count), found.reshape(len(users), count)
+
+    def partners(self, events: Array, rng: np.random.Generator) -> Array:
+        """For each event, another example with the same target, or itself if there is none."""
+        offsets, grouped = self._by_target
+        items = self.sequences.items[events]
+        first, last = offsets[items], offsets[items + 1] - 1
+        drawn = grouped[first + rng.integers(np.maximum(last - first, 1))]
+        return np.where(drawn == events, grouped[last], drawn)
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """This process's share of one step: T targets and the windows that they are predicted from."""
+
+    examples: Examples
+    events: Array  # [T]
+    targets: Tensor  # [T] item codes
+    histories: Histories  # [T]
+    windows: Histories
+    window_of: Array  # [T]
+    negatives: Array  # sorted, and the same in every process; empty for a full softmax
+    share: float  # of the step's targets; 0 for a stand-in that only keeps processes in step
+    rng: np.random.Generator
+
+    @cached_property
+    def packed(self) -> tuple[Packed, Tensor]:
+        """The windows, and the flat cell [T] that predicts each target."""
+        packed, first_cells = pack(self.windows, self.targets.device)
+        return packed, self.tensor(first_cells[self.window_of] + self.histories.lengths - 1)
+
+    def untouched(self, count: int) -> tuple[Tensor, Tensor]:
+        items, found = self.examples.untouched(self.histories.users, count, self.rng)
+        return self.tensor(items), self.tensor(found)
+
+    def seen(self) -> Tensor:
+        """[T, m]: the liked items of each target's history, padded with −1."""
+        source = self.histories.source
+        events, real = self.histories.by_age(self.histories.lengths.max())
+        return self.tensor(np.where(real & source.liked[events], source.items[events], -1))
+
+    def tensor(self, array: Array) -> Tensor:
+        return torch.from_numpy(array).to(self.targets.device, non_blocking=True)
+
+
+class Epoch:
+    """Shuffled batches. Processes that pass the same seed agree on every step's targets."""
+
+    def __init__(self, examples: Examples, settings: Settings, seed: list[int]) -> None:
+        self._examples, self._settings, self._seed = examples, settings, seed
+        rng = np.random.default_rng(seed)
+        events, histories = examples.events, examples.sequences.before(examples.events)
+        if settings.mask_rate:
+            events, histories = _hide_events(events, histories, settings.mask_rate, rng)
+
+        # Windows of a long history overlap by half, so each target has at least that much context.
+        stride = max(settings.max_history // 2, 1)
+        overflow = np.maximum(histories.lengths - settings.max_history, 0)
+        self._histories = replace(
+            histories, starts=histories.starts - (-overflow // stride) * stride
+        )
+        self._events = events
+        self._bounds = np.append(np.flatnonzero(run_starts(self._histories.starts)), len(events))
+
+        order = rng.permutation(len(self._bounds) - 1)
+        steps = offsets_of(np.diff(self._bounds)[order])[:-1] // settings.batch_size
+        self._steps = np.split(order, np.flatnonzero(run_starts(steps))[1:]) if len(order) else []
+
+    def __len__(self) -> int:
+        return len(self._steps)
+
+    def batches(self, device: torch.device, rank: int = 0, world: int = 1) -> Iterator[Batch]:
+        source, bounds, settings = self._examples.sequences, self._bounds, self._settings
+        shared = np.random.default_rng([*self._seed, 1])
+        own = np.random.default_rng([*self._seed, 2 + rank])
+        sampled = settings.negatives if settings.negatives < source.n_items else 0
+        for step in self._steps:
+            mine = step[rank::world] if rank < len(step) else step[:1]
+            window_of, rows = spans(bounds[mine], bounds[mine + 1])
+            events = self._events[rows]
+            targets = source.items[_look_ahead(source, events, settings.look_ahead, own)]
+            yield Batch(
+                examples=self._examples,
+                events=events,
+                targets=torch.from_numpy(targets).to(device, torch.int64, non_blocking=True),
+                histories=self._histories[rows],
+                windows=self._histories[bounds[mine + 1] - 1],
+                window_of=window_of,
+                negatives=np.sort(shared.choice(source.n_items, sampled, replace=False)),
+                share=(rank < len(step)) * len(rows) / int((bounds[step + 1] - bounds[step]).sum()),
+                rng=own,
+            )
+
+
+def _hide_events(
+    events: Array, histories: Histories, rate: float, rng: np.random.Generator
+) -> tuple[Array, Histories]:
+    """Remove events from the histories. A target stays unless its whole history is gone."""
+    thinned = histories.select(rng.random(len(histories.source.items)) >= rate)
+    usable = thinned.lengths > 0
+    return events[usable], thinned[usable]
+
+
+def _look_ahead(source: Events, events: Array, chance: float, rng: np.random.Generator) -> Array:
+    """Swap some targets for one of the same user's next few liked events."""
+    if not chance:
+        return events
+    jumps = rng.integers(1, LOOK_AHEAD + 1, len(events)) * (rng.random(len(events)) < chance)
+    later = np.minimum(events + jumps, len(source.items) - 1)
+    usable = (source.owners[later] == source.owners[events]) & source.liked[later]
+    return np.where(usable, later, events)

@@ -1,0 +1,81 @@
+"""Many histories in each row of a batch, so that almost no work is spent on padding."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from numba import njit
+from torch import Tensor
+
+from srplr.data.events import Array, Histories
+
+
+@dataclass(frozen=True, eq=False)
+class Packed:
+    """R rows of W cells. A padding cell is a history of its own that nothing reads."""
+
+    items: Tensor  # int64 [R, W]
+    positions: Tensor  # int64 [R, W]: 0 at each history's oldest event
+    disliked: Tensor  # float [R, W]: 1 for a dislike, else 0
+    users: Tensor  # int64 [R, W]: the user's code plus 1, or 0 for anyone else
+
+    @cached_property
+    def ages(self) -> Tensor:
+        """[W, W]: how many cells j lies before i."""
+        cells = torch.arange(self.items.shape[1], device=self.items.device)
+        return cells[:, None] - cells
+
+    @cached_property
+    def mask(self) -> Tensor:
+        """[R, W, W]: true where cell j is in cell i's history, at or before it."""
+        return (self.ages >= 0) & (self.ages <= self.positions[:, :, None])
+
+
+def pack(histories: Histories, device: torch.device) -> tuple[Packed, Array]:
+    """Lay out non-empty histories. Also returns the flat cell at which each begins."""
+    source = histories.source
+    cells, first_cells = _lay_out(
+        source.items, source.liked, histories.starts, histories.ends, histories.users
+    )
+    items, positions, disliked, users = torch.from_numpy(cells).to(device, non_blocking=True)
+    return Packed(items, positions, disliked.float(), users), first_cells
+
+
+@njit(cache=True, nogil=True)
+def _lay_out(
+    items: Array, liked: Array, starts: Array, ends: Array, users: Array
+) -> tuple[Array, Array]:
+    """Fill each row with the longest histories that still fit."""
+    count, width = len(starts), 1
+    for history in range(count):
+        width = max(width, ends[history] - starts[history])
+    waiting = np.full(width + 1, -1)  # by length: the head of a linked list
+    following = np.full(count, -1)
+    for history in range(count):
+        length = ends[history] - starts[history]
+        following[history], waiting[length] = waiting[length], history
+
+    first_cells = np.zeros(count, np.int64)
+    rows = 0
+    while True:
+        used, length = 0, width
+        while length > 0:
+            history = waiting[length]
+            if history < 0:
+                length -= 1
+                continue
+            waiting[length], first_cells[history] = following[history], rows * width + used
+            used += length
+            length = min(length, width - used)
+        if used == 0:
+            break
+        rows += 1
+
+    cells = np.zeros((4, rows * width), np.int64)
+    for history in range(count):
+        for position in range(ends[history] - starts[history]):
+            cell, event = first_cells[history] + position, starts[history] + position
+            cells[0, cell], cells[1, cell] = items[event], position
+            cells[2, cell], cells[3, cell] = not liked[event], users[history] + 1
+    return cells.reshape(4, rows, width), first_cells

@@ -1,1 +1,0 @@
-"""Scores to lists: top-k, filters, steering, reasons and confidence."""

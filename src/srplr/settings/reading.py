@@ -1,0 +1,34 @@
+"""The options for reading a log."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from srplr.settings.fields import setting
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """How to read a log. Column names are matched in any letter case."""
+
+    user_column: str | None = setting(None, "Column of users or sessions.")
+    item_column: str | None = setting(None, "Column of items.")
+    time_column: str | None = setting(
+        None, "Column of times; 'day,offset' for two columns; 'none' for file order."
+    )
+    date_order: Literal["day-first", "month-first"] | None = setting(
+        None, "How to read a date such as 01/02/2024."
+    )
+    layout: Literal["table", "headerless", "sequences"] | None = setting(
+        None, "A text file's shape: named columns, unnamed columns, or one line per user."
+    )
+    encoding: str | None = setting(None, "A text file's encoding, such as cp1252.")
+    event_column: str | None = setting(None, "Column of event types.")
+    event_types: tuple[str, ...] = setting((), "Keep only these event types.")
+    dislike_events: tuple[str, ...] = setting((), "Event types that are dislikes.")
+    rating_column: str | None = setting(None, "Column of ratings.")
+    dislike_rating: float | None = setting(None, "Ratings at or below this are dislikes.")
+    quantity_column: str | None = setting(None, "Column of quantities.")
+    dislike_returns: bool = setting(False, "Rows with a negative quantity are dislikes.")
+    keep_placeholders: bool = setting(False, "Take a very frequent NA or 0 for a real id.")
+    baskets: bool | None = setting(None, "Whether a user's events at one time form a basket.")
+    k_core: int = setting(1, "Keep users and items with at least this many events.", ge=1)

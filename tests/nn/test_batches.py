@@ -1,0 +1,83 @@
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from support import random_sequences
+
+from srplr.data.events import Events
+from srplr.data.log import repeats_earlier_file
+from srplr.nn.batches import Epoch, Examples
+from srplr.settings import Settings
+
+CPU = torch.device("cpu")
+
+
+def contexts(batch):
+    """The items that each target's cell can see."""
+    packed, cells = batch.packed
+    rows, columns = cells // packed.items.shape[1], cells % packed.items.shape[1]
+    return [packed.items[r][packed.mask[r, c]].tolist() for r, c in zip(rows, columns, strict=True)]
+
+
+@given(st.integers(0, 999), st.integers(1, 9), st.integers(1, 40), st.integers(1, 3))
+def test_every_target_is_used_once_after_its_own_past(seed, window, size, world):
+    sequences = random_sequences(seed=seed, longest=25)
+    epoch = Epoch(Examples(sequences), Settings(max_history=window, batch_size=size), [seed])
+    met = []
+    for batch in (b for rank in range(world) for b in epoch.batches(CPU, rank, world) if b.share):
+        met += batch.events.tolist()
+        assert batch.targets.tolist() == sequences.items[batch.events].tolist()
+        for event, context in zip(batch.events, contexts(batch), strict=True):
+            past = sequences.items[sequences.offsets[sequences.owners[event]] : event].tolist()
+            assert context == past[-len(context) :]
+            assert (
+                len(context) == len(past)
+                if len(past) <= window
+                else window / 2 <= len(context) <= window
+            )
+    assert sorted(met) == sorted(set(range(len(sequences.items))) - set(sequences.offsets))
+
+
+def test_baskets_are_predicted_from_earlier_times_and_dislikes_are_no_targets():
+    sequences = replace(
+        Events.from_lists([[0, 1, 2, 3, 4, 5]], 6),
+        times=np.array([1, 1, 2, 2, 2, 3]),
+        liked=np.array([1, 1, 1, 0, 1, 1], bool),
+        baskets=True,
+    )
+    (batch,) = Epoch(Examples(sequences), Settings(), [0]).batches(CPU)
+    assert batch.targets.tolist() == [2, 4, 5]
+    assert contexts(batch) == [[0, 1], [0, 1], [0, 1, 2, 3, 4]]
+
+
+def test_masking_thins_histories_and_keeps_targets():
+    sequences = Events.from_lists([range(40)] * 30, 40)
+    (batch,) = Epoch(Examples(sequences), Settings(mask_rate=0.3), [0]).batches(CPU)
+    seen = contexts(batch)
+    assert len(seen) > 0.97 * 39 * 30
+    assert all(max(context) < target for context, target in zip(seen, batch.targets, strict=True))
+    assert 0.65 < sum(map(len, seen)) / batch.targets.sum() < 0.75
+
+
+def test_not_operands_lie_outside_the_users_items():
+    examples = Examples(Events.from_lists([[0, 1, 2], [0, 1, 2, 3, 4]], 5))
+    items, found = examples.untouched(np.array([0, 1]), 200, np.random.default_rng(0))
+    assert set(items[0][found[0]]) == {3, 4}
+    assert not found[1].any()
+
+
+def test_a_partner_is_another_example_with_the_same_target():
+    examples = Examples(Events.from_lists([[0, 1], [2, 1], [3, 1], [0, 2]], 4))
+    partners = examples.partners(np.array([1, 7] * 50), np.random.default_rng(0))
+    assert (set(partners[::2]), set(partners[1::2])) == ({3, 5}, {7})
+
+
+@given(st.lists(st.tuples(*[st.integers(0, 1)] * 3, st.integers(0, 2)), min_size=1, max_size=40))
+def test_overlapping_files_keep_the_most_copies_that_any_one_has(rows):
+    repeated = repeats_earlier_file(*np.array(rows).T)
+    files = [Counter(row[:3] for row in rows if row[3] == number) for number in range(3)]
+    kept = Counter(row[:3] for row, gone in zip(rows, repeated, strict=True) if not gone)
+    assert kept == files[0] | files[1] | files[2]
