@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from srplr.errors import SettingsError
-from srplr.settings.fields import setting
+from srplr.settings.declare import setting
 from srplr.settings.reading import Reading
 
 T = TypeVar("T")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from srplr.settings.fields import setting
+from srplr.settings.declare import setting
 
 
 @dataclass(frozen=True, kw_only=True)
