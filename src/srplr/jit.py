@@ -1,0 +1,20 @@
+"""Compiled loops."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from numba import njit
+
+Function = TypeVar("Function", bound=Callable)
+
+
+def kernel(function: Function) -> Function:
+    """Compile with Numba, without the GIL, and keep the code on disk where that can be written.
+
+    On a read-only install with no home, each process compiles for itself. The shared temporary
+    folder is no place for the cache, which holds pickles.
+    """
+    try:
+        return njit(cache=True, nogil=True)(function)
+    except RuntimeError:  # Numba found no folder that it can write
+        return njit(nogil=True)(function)
