@@ -50,7 +50,7 @@ class Placements:
         """`recommend_all` a batch at a time, in constant memory."""
         from srplr.placements.bulk import batches
 
-        names = None if users is None else Request.of({"history": users}).history
+        names = None if users is None else Request.of({"exclude": users}).exclude
         return batches(self._engine, names, Request.of(request), confidence)
 
     def ignored(self, **request: Any) -> list[str]:
@@ -62,7 +62,7 @@ class Placements:
     def similar_items(self, item: Id, k: int = 10) -> Recommendations:
         """The items most like one item. With logic, those whose Beta embeddings are nearest."""
         engine, request = self._engine, Request.of({"history": [item], "k": k})
-        codes, unknown = resolve(engine.catalogue, request.history)
+        codes, unknown = resolve(engine.catalogue, [request.history[0].item])
         if unknown:
             hint = engine.catalogue.suggestion(unknown[0])
             raise RequestError("item", f"No single item is called '{unknown[0]}'.{hint}")

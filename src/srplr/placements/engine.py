@@ -47,10 +47,7 @@ class Engine:
         """Requests that differ only in whom they are for are ranked together."""
         groups = defaultdict(list)
         for place, request in enumerate(requests):
-            options = tuple(
-                v for name, v in vars(request).items() if name not in ("history", "user")
-            )
-            groups[options].append(place)
+            groups[request.options].append(place)
         answers: dict[int, Recommendations] = {}
         for places in groups.values():
             answers |= zip(places, self._answer_alike([requests[i] for i in places]), strict=True)
@@ -60,7 +57,8 @@ class Engine:
         """Each request's stored and given events, and the names in it that are not known."""
         codes = (None if r.user is None else self.log.users.code(r.user) for r in requests)
         stored = self.stored(np.array([ANONYMOUS if code is None else code for code in codes]))
-        given, unknown = zip(*(resolve(self.catalogue, r.history) for r in requests), strict=True)
+        names = ([entry.item for entry in request.history] for request in requests)
+        given, unknown = zip(*(resolve(self.catalogue, own) for own in names), strict=True)
         return stored.followed_by(given) if any(given) else stored, list(unknown)
 
     def stored(self, users: Array) -> Histories:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, NotRequired, Self
 
 from pydantic import (
     BaseModel,
@@ -10,14 +10,18 @@ from pydantic import (
     ConfigDict,
     Field,
     InstanceOf,
+    PlainValidator,
     ValidationError,
 )
 from pydantic.json_schema import SkipJsonSchema
+from typing_extensions import TypedDict
 
+from srplr.data.moments import nanoseconds
 from srplr.errors import RequestError
 from srplr.logic.expressions import Expression
 
-MOST_DISLIKES = 200
+MOST_DISLIKES, MOST_CART, MOST_BOOSTS, MOST_FACTOR = 200, 200, 16, 1000.0
+PERSONAL = ("history", "user", "at")  # requests that differ only in these are ranked together
 
 
 def _as_text(name: Any) -> Any:
@@ -38,15 +42,69 @@ Name = Annotated[str, BeforeValidator(_as_text, json_schema_input_type=str | int
 Names = Annotated[tuple[Name, ...], BeforeValidator(_as_list)]
 
 
+class Entry(NamedTuple):
+    """One event of a request's history."""
+
+    item: str
+    time: int | None = None  # nanoseconds since 1970
+    type: str | None = None
+
+
+class HistoryEvent(TypedDict):
+    """An event with its time, in epoch seconds or ISO 8601. Events at one time are one basket."""
+
+    item: str | int
+    time: NotRequired[float | str | None]
+    type: NotRequired[str | None]
+
+
+def _as_entry(given: Any) -> Entry:
+    if type(given) is str:
+        return Entry(given)
+    if isinstance(given, Entry):
+        return given
+    item, time, kind = given, None, None
+    if type(given) is dict or isinstance(given, Mapping):
+        if "item" not in given or not given.keys() <= _EVENT_KEYS:
+            raise ValueError('an event has the key "item", and may have "time" and "type"')
+        item, time, kind = given["item"], given.get("time"), given.get("type")
+    if type(item) is not str and not isinstance(item := _as_text(item), str):
+        raise ValueError("an item is named by text or a whole number")
+    if kind is not None and not isinstance(kind := _as_text(kind), str):
+        raise ValueError("an event's type is text")
+    return Entry(item, None if time is None else nanoseconds(time), kind)
+
+
+def _as_entries(given: Any) -> tuple[Entry, ...]:
+    """By hand, since a replay sends millions of entries and a union of models is far slower."""
+    entries = [given] if isinstance(given, Entry) else _as_list(given)
+    if not isinstance(entries, list):
+        raise ValueError("give a list of items or events")
+    return tuple(map(_as_entry, entries))
+
+
+_EVENT_KEYS = frozenset(Entry._fields)
+History = Annotated[
+    tuple[Entry, ...],
+    PlainValidator(_as_entries, json_schema_input_type=list[str | int | HistoryEvent]),
+]
+Moment = Annotated[int, PlainValidator(nanoseconds, json_schema_input_type=float | str)]
+Factor = Annotated[float, Field(ge=1 / MOST_FACTOR, le=MOST_FACTOR)]
+
+
 class Request(BaseModel):
     """Whom to recommend for, and how. Items are named by id or by an unambiguous title."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    history: Names = Field(
-        (), description="Items, oldest first. With `user`, they come after theirs."
+    history: History = Field(
+        (), description="Items or events, oldest first. With `user`, they come after theirs."
     )
     user: Name | None = Field(None, description="A user whose stored history to use.")
+    at: Moment | None = Field(None, description="The moment asked for: epoch seconds or ISO 8601.")
+    cart: Names = Field(
+        (), max_length=MOST_CART, description="List what goes with these, given in any order."
+    )
     k: int | None = Field(None, ge=1, description="Length of the list: 10, or all `candidates`.")
     exclude: Names = Field((), description="Items never to list.")
     dislikes: Names = Field(
@@ -59,7 +117,20 @@ class Request(BaseModel):
     categories: Names = Field((), description="List only items in one of these categories.")
     max_per_category: int | None = Field(None, ge=1, description="Most items of one category.")
     candidates: Names | None = Field(None, description="Rank just these items.")
-    seen: Literal["keep", "mask"] | None = Field(None, description="Override the model's choice.")
+    seen: Literal["keep", "mask", "only"] | None = Field(
+        None, description="List the user's own items too, leave them out, or list only them."
+    )
+    max_seen: int | None = Field(None, ge=0, description="Most items that the user already has.")
+    where: str | SkipJsonSchema[InstanceOf[Expression]] | None = Field(
+        None, description="A filter on attributes, such as price < 20 AND in_stock."
+    )
+    boost: dict[str, Factor] = Field(
+        {}, max_length=MOST_BOOSTS, description='Factors by filter, such as {"margin > 0.4": 1.5}.'
+    )
+    variety: float = Field(0.0, ge=0, le=1, description="From 0 to 1: fewer near-twins.")
+    new_items: int = Field(
+        0, ge=0, description="Slots kept for items without events, or only just launched."
+    )
     explain: bool = Field(False, description="Give reasons for each item.")
 
     @classmethod
@@ -69,7 +140,17 @@ class Request(BaseModel):
         except ValidationError as error:
             first = error.errors()[0]
             name = str(first["loc"][0]) if first["loc"] else "request"
-            raise RequestError(name, f"{name}: {first['msg']}.") from None
+            cause = first["msg"].removeprefix("Value error, ")
+            raise RequestError(name, f"{name}: {cause}.") from None
+
+    @property
+    def options(self) -> tuple[Any, ...]:
+        """Everything but whom and when the request is for, as a hashable value."""
+        return tuple(
+            tuple(value.items()) if name == "boost" else value
+            for name, value in vars(self).items()
+            if name not in PERSONAL
+        )
 
     @property
     def length(self) -> int:

@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from srplr.errors import RequestError
 from srplr.logic.expressions import MOST_CHARACTERS
-from srplr.placements.request import MOST_DISLIKES, Name, Names, Request
+from srplr.placements.request import MOST_DISLIKES, History, Name, Names, Request
 
 MOST_BODY_BYTES = 2**20
 MOST_HISTORY, MOST_K, MOST_LISTED, MOST_BATCH = 1000, 1000, 20_000, 256
@@ -23,7 +23,7 @@ class LimitedRequest(Request):
 
     model_config = ConfigDict(title="Request")
 
-    history: Names = _limited("history", max_length=MOST_HISTORY)
+    history: Annotated[History, Field(max_length=MOST_HISTORY)] = _limited("history")
     k: int | None = _limited("k", ge=1, le=MOST_K)
     query: str | None = _limited("query", max_length=MOST_CHARACTERS)
     exclude: Names = _limited("exclude", max_length=MOST_LISTED)
@@ -51,7 +51,7 @@ class Batch(BaseModel):
 class TasteRequest(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    history: Names = _limited("history", max_length=MOST_HISTORY)
+    history: Annotated[History, Field(max_length=MOST_HISTORY)] = _limited("history")
     user: Name | None = _limited("user")
     dislikes: Names = _limited("dislikes", max_length=MOST_DISLIKES)
 
