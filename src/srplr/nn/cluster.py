@@ -3,48 +3,108 @@
 import atexit
 import importlib
 import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
 from typing import Any, TypeVar
 
+import numpy as np
 import torch
-import torch.distributed as dist
+import torch.distributed as dist  # empty on some builds, so only several processes may use it
+from torch import nn
 
 from srplr.errors import SettingsError
 
 T = TypeVar("T")
+CPU = torch.device("cpu")
 
 
 def rank() -> int:
-    return int(os.environ.get("RANK", 0)) if dist.is_torchelastic_launched() else 0
+    return _from_torchrun("RANK", 0)
 
 
 def world() -> int:
-    return int(os.environ.get("WORLD_SIZE", 1)) if dist.is_torchelastic_launched() else 1
+    return _from_torchrun("WORLD_SIZE", 1)
+
+
+def _from_torchrun(name: str, alone: int) -> int:
+    return int(os.environ.get(name, alone)) if "TORCHELASTIC_RUN_ID" in os.environ else alone
 
 
 def pick_device(name: str) -> torch.device:
-    if name == "auto":
-        name = f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if torch.cuda.is_available() else "cpu"
+    """A device that has run a kernel. `cuda` is this process's own card; `auto` may be the CPU."""
+    if name == "auto" and torch.cuda.is_available():
+        with suppress(SettingsError):
+            return pick_device("cuda")
+    if name in ("auto", "cpu"):
+        return CPU
+    if not re.fullmatch(r"cuda(:\d+)?", name):  # Apple's mps, for one, has no float64
+        raise SettingsError(f"device = '{name}' is not supported. Choose auto, cpu or cuda:N.")
+    card = f"cuda:{_from_torchrun('LOCAL_RANK', 0)}" if name == "cuda" else name
+    try:  # memory can be had even on a card that this build has no kernels for
+        torch.ones(1, device=card).exp().item()
+    except (RuntimeError, AssertionError, torch.cuda.DeferredCudaCallError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise SettingsError(f"device = '{name}' is not usable: {cause}") from None
+    return torch.device(card)
+
+
+@contextmanager
+def seeded(*seed: int, device: torch.device = CPU) -> Iterator[None]:
+    """Seed the CPU and `device` within the block, and leave the caller's random state as it was.
+
+    `torch.manual_seed` and `fork_rng` reach every card, and fail on one that cannot be used.
+    """
+    generators = [torch.default_generator]
+    if device.type == "cuda":
+        generators.append(torch.cuda.default_generators[device.index])
+    states = [generator.get_state() for generator in generators]
+    for generator in generators:
+        generator.manual_seed(int(np.random.SeedSequence(seed).generate_state(1)[0]))
     try:
-        return torch.empty(0, device=name).device
-    except (RuntimeError, AssertionError) as error:
-        raise SettingsError(f"device = '{name}' is not usable: {error}") from None
+        yield
+    finally:
+        for generator, state in zip(generators, states, strict=True):
+            generator.set_state(state)
 
 
 def join(device: torch.device) -> None:
     """Enter the process group, if there is one."""
-    if world() == 1 or dist.is_initialized():
+    if world() == 1:
         return
     if device.type == "cuda":
         torch.cuda.set_device(device)
+    if dist.is_initialized():
+        return
     # Imported later, as DDP does, this holds the group in default arguments. The group's threads
     # then outlive the interpreter, and now and then abort a process that has finished its work.
     importlib.import_module("torch.distributed.nn")
     # A restarted worker must not read the addresses that its predecessors left in the store.
     store, _, _ = next(dist.rendezvous("env://"))
     attempt = dist.PrefixStore(os.environ.get("TORCHELASTIC_RESTART_COUNT", "0"), store)
-    backend = "nccl" if device.type == "cuda" else "gloo"
-    dist.init_process_group(backend, store=attempt, rank=rank(), world_size=world())
+    dist.init_process_group("gloo", store=attempt, rank=rank(), world_size=world())
     atexit.register(dist.destroy_process_group)
+    atexit.register(_nccl_group.cache_clear)
+
+
+def in_parallel(network: nn.Module) -> nn.Module:
+    """The module whose backward pass leaves the mean of all processes' gradients in `network`.
+
+    They travel by NCCL where every process has a card, unless they are sparse: only Gloo sums
+    those.
+    """
+    if world() == 1:
+        return network
+    sparse = any(getattr(module, "sparse", False) for module in network.modules())
+    by_nccl = next(network.parameters()).is_cuda and dist.is_nccl_available() and not sparse
+    group = _nccl_group() if all(gather(by_nccl)) else None
+    return nn.parallel.DistributedDataParallel(network, process_group=group)
+
+
+@cache
+def _nccl_group() -> Any:
+    return dist.new_group(backend="nccl")
 
 
 def gather(value: T) -> list[T]:
