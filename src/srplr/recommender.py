@@ -7,8 +7,6 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
-
 from srplr.data.log import Log
 from srplr.data.vocabulary import Id
 from srplr.errors import SrplrError, TrainingError
@@ -86,20 +84,13 @@ class Recommender(Placements):
 
         Events that the model already has are not counted again. Returns what changed.
         """
-        from srplr.ingest.details import read_details
-        from srplr.ingest.merging import merge
-        from srplr.ingest.reader import read_log
+        from srplr.ingest.updating import take_in
         from srplr.training.update import update
 
         state, old = self.state, self.state.log
-        log, is_new, account = old, np.zeros(0, bool), replace(old.summary, left_out={})
         with self._saving_to(out) as checkpoints:
-            if events is not None and not _is_empty_folder(events):
-                how = validated(Reading, asdict(old.reading) | reading)
-                log, is_new, account = merge(old, read_log(events, how, items, old.summary))
-            elif items is not None:
-                log = old.described(read_details(items, old.summary.columns["item"]))
-                log = log.select(np.ones(len(log.events), bool))
+            events = None if _is_empty_folder(events) else events
+            log, is_new, account = take_in(old, events, items, **reading)
             state = (
                 update(state, log, is_new, checkpoints, self._reporter)
                 if is_new.any()

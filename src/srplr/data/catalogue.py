@@ -76,31 +76,67 @@ class Catalogue:
         return np.pad(self.listed, (0, len(self) - len(self.listed)))
 
     def select(self, keep: Array) -> Self:
+        return self if keep.all() else self.take(np.flatnonzero(keep))
+
+    def take(self, codes: Array) -> Self:
         attributes = {
-            name: replace(attribute, values=self.column(name).filter(keep))
+            name: replace(attribute, values=self.column(name).take(codes))
             for name, attribute in self.attributes.items()
         }
-        items, listed = self.items.select(keep), self.is_listed()[keep]
+        items, listed = self.items.take(codes), self.is_listed()[codes]
         return replace(self, items=items, attributes=attributes, listed=listed)
 
     def extended(self, names: Iterable[str]) -> Self:
         return replace(self, items=self.items.extended(names))
 
     def updated(self, newer: "Catalogue") -> Self:
-        """With the items of `newer` added, and its values in place of ours where it has any."""
-        joint = self.extended(newer.ids)
-        rows = np.full(len(joint), -1)
-        rows[joint.items.codes(newer.ids)] = np.arange(len(newer))
-        places, attributes = pa.array(rows, mask=rows < 0), dict(self.attributes)
+        """With the items of `newer` added, and its values in place of ours.
+
+        A listed row replaces our values in the columns that `newer` has, also with a blank. Any
+        other row comes from a log's own columns, and only fills our blanks.
+        """
+        items, codes = self.items.joined(newer.ids)
+        joint, attributes = replace(self, items=items), dict(self.attributes)
+        listed = joint.is_listed()
+        listed[codes] |= newer.is_listed()
         for name, attribute in newer.attributes.items():
-            values = newer.column(name).take(places)
-            if name in attributes:
-                values = pc.coalesce(values, joint.column(name))
-            attributes[name] = replace(attribute, values=values)
+            values = newer.column(name)
+            ours = joint.column(name) if name in attributes else pa.nulls(len(joint), values.type)
+            wins = newer.is_listed() | ours.is_null().to_numpy(zero_copy_only=False)[codes]
+            rows = np.arange(len(joint))
+            rows[codes[wins]] = len(joint) + np.flatnonzero(wins)
+            attributes[name] = replace(
+                attribute, values=pa.concat_arrays([ours, values]).take(rows)
+            )
         return replace(
             joint,
             attributes=attributes,
             title_column=self.title_column or newer.title_column,
             category_column=self.category_column or newer.category_column,
-            listed=joint.is_listed() | np.append(newer.is_listed(), False)[rows],
+            listed=listed,
         )
+
+    def changes_since(self, before: "Catalogue") -> tuple[Array, Array]:
+        """The codes of the items added since `before`, and of those whose attributes changed."""
+        changed = np.zeros(len(before), bool)
+        for name, attribute in self.attributes.items():
+            now = self.column(name)[: len(before)]
+            if name not in before.attributes:
+                changed |= now.is_valid().to_numpy(zero_copy_only=False)
+            elif attribute.values is not before.attributes[name].values:
+                changed |= _differs(now, before.column(name))
+        return np.arange(len(before), len(self)), np.flatnonzero(changed)
+
+
+def _differs(first: pa.Array, second: pa.Array) -> Array:
+    if not pa.types.is_large_list(first.type):
+        unequal = pc.coalesce(
+            pc.not_equal(first, second), pc.xor(first.is_null(), second.is_null())
+        )
+        return unequal.to_numpy(zero_copy_only=False)
+    differs = _differs(pc.list_value_length(first), pc.list_value_length(second))
+    rows = np.flatnonzero(~differs)
+    first, second = first.take(rows), second.take(rows)
+    unequal = _differs(first.flatten(), second.flatten())
+    differs[rows[pc.list_parent_indices(first).to_numpy()[unequal]]] = True
+    return differs

@@ -1,18 +1,25 @@
 """A log: sequences together with their ids and an account of how they were read."""
 
+import time
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from srplr.data.catalogue import Catalogue
-from srplr.data.events import DAY, Array, Events, offsets_of, run_starts
-from srplr.data.vocabulary import Vocabulary
+from srplr.data.deletions import Deletions
+from srplr.data.events import DAY, SECOND, Array, Events, offsets_of, run_starts
+from srplr.data.moments import FIRST_EPOCH, LATEST
+from srplr.data.schema import Schema
+from srplr.data.vocabulary import Id, Vocabulary, hash_order, id_text, without_decimals
 from srplr.errors import DataError
 from srplr.settings import Reading
 
 REPEAT_SHARE = 0.005  # below this, repeats are taken for noise
+FURTHEST_ZONE = 14 * 3600 * SECOND  # ahead of UTC
 
 
 @dataclass(frozen=True)
@@ -39,36 +46,72 @@ class Log:
     type_names: tuple[str, ...] = ("",)  # in lower case, by the codes of `Events.types`
     reading: Reading = field(default_factory=Reading)
     summary: Summary = field(default_factory=Summary)
-    deletions: dict[str, int] = field(default_factory=dict)  # see `merging.merge`
+    deletions: Deletions = field(default_factory=Deletions)
+    schema: Schema = field(default_factory=Schema)
 
     @property
     def items(self) -> Vocabulary:
         return self.catalogue.items
 
-    def described(self, table: Catalogue) -> Self:
-        """With the items and attributes of a table."""
-        catalogue = self.catalogue.updated(table)
-        return replace(
-            self, catalogue=catalogue, events=replace(self.events, n_items=len(catalogue))
-        )
+    @cached_property
+    def dated(self) -> bool:
+        """The times are on the calendar, and are not numbers of rows, steps or orders."""
+        if self.timed and self.schema.time_form is None and len(self.events):
+            return bool(np.median(self.events.times) >= FIRST_EPOCH)
+        return self.timed and self.schema.time_form in ("epoch", "date", "spreadsheet")
 
-    def select(self, keep: Array) -> Self:
-        """The events where `keep` is true, and only the users and items that they name."""
+    def with_catalogue(self, catalogue: Catalogue) -> Self:
+        """With a catalogue in which the log's items have kept their codes."""
+        events = self.events
+        if len(catalogue) != events.n_items:
+            events = replace(events, n_items=len(catalogue))
+        return replace(self, catalogue=catalogue, events=events)
+
+    def in_hash_order(self) -> Self:
+        """With item codes that do not tell which items have events."""
+        order = hash_order(self.items.ids)
+        events = replace(self.events, items=np.argsort(order).astype(np.int32)[self.events.items])
+        return replace(self, events=events, catalogue=self.catalogue.take(order))
+
+    def select(self, keep: Array, items: Array | None = None) -> Self:
+        """The events where `keep` is true, their users, and their items.
+
+        The items marked by `items` stay too: by default, those listed in an items table.
+        """
         kept = self.events.select(keep)
         users = np.diff(kept.offsets) > 0
-        items = np.bincount(kept.items, minlength=kept.n_items) > 0
-        sequences = replace(
+        items = self.catalogue.is_listed() if items is None else items
+        items = items | (np.bincount(kept.items, minlength=len(items)) > 0)
+        events = replace(
             kept,
             items=(np.cumsum(items, dtype=np.int32) - 1)[kept.items],
             offsets=offsets_of(np.diff(kept.offsets)[users]),
             n_items=int(items.sum()),
         )
-        return replace(
-            self,
-            events=sequences,
-            users=self.users.select(users),
-            catalogue=self.catalogue.select(items),
-        )
+        users_left, catalogue = self.users.select(users), self.catalogue.select(items)
+        return replace(self, events=events, users=users_left, catalogue=catalogue)
+
+    def forgetting(self, users: Iterable[Id], at: int | None = None) -> Self:
+        """Without these users, whose events up to `at` (now) stay out, also those not yet read.
+
+        Items keep their codes, and the other users their order.
+        """
+        names = {id_text(user) for user in users}
+        names |= {
+            without_decimals(name)
+            for name in names
+            if self.users.code(name) is None or self.users.from_floats
+        }
+        stays = ~np.isin(np.arange(len(self.users)), self.users.codes(names))
+        if not stays.any():
+            raise DataError("That would delete every user. Delete the model folder instead.")
+        until = LATEST  # without dates, no event can be shown to be later
+        if self.dated:
+            theirs = self.events.times[~stays[self.events.owners]]
+            now = (time.time_ns() if at is None else at) + FURTHEST_ZONE * self.schema.local_times
+            until = int(theirs.max(initial=now))
+        log = self.select(stays[self.events.owners], np.ones(len(self.items), bool))
+        return replace(log, deletions=self.deletions.adding(names, until))
 
     def prepared(self) -> Self:
         """Apply the k-core filter, and settle whether tied times are baskets."""
@@ -78,7 +121,8 @@ class Log:
             if not keep.any():
                 raise DataError(f"No events are left in the {k}-core. Lower --k-core.")
             account = self.summary.leaving_out(f"outside the {k}-core", (~keep).sum())
-            log = replace(self.select(keep), summary=account)
+            unused = np.bincount(self.events.items, minlength=len(self.items)) == 0
+            log = replace(self.select(keep, unused & self.catalogue.is_listed()), summary=account)
         baskets = log._has_baskets() if log.reading.baskets is None else log.reading.baskets
         return replace(log, events=replace(log.events, baskets=baskets))
 
@@ -106,20 +150,6 @@ def repeat_share(sequences: Events) -> float:
 
 def has_repeats(sequences: Events) -> bool:
     return repeat_share(sequences) >= REPEAT_SHARE
-
-
-def repeats_earlier_file(users: Array, items: Array, times: Array, files: Array) -> Array:
-    """Mark events that an earlier file also has. Duplicates within one file are real."""
-    order = np.lexsort((files, items, times, users))
-    same_event = run_starts(users[order], times[order], items[order])
-    same_file = same_event | run_starts(files[order])
-    places = np.arange(len(order))
-    copy = places - np.maximum.accumulate(np.where(same_file, places, 0))
-    # The n-th copy in a file is new unless an earlier file had n copies too.
-    event_start = np.maximum.accumulate(np.where(same_event, places, 0))
-    repeated = np.ones(len(order), bool)
-    repeated[order[np.unique(event_start + copy, return_index=True)[1]]] = False
-    return repeated
 
 
 def _k_core(sequences: Events, k: int) -> Array:

@@ -1,6 +1,8 @@
 """The caller's own ids."""
 
-from collections.abc import Iterable
+import hashlib
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -10,6 +12,24 @@ import numpy as np
 from srplr.data.events import Array
 
 Id = str | int
+_FLOAT_ID = re.compile(r"(-?\d+)\.0")
+
+
+def id_text(name: object) -> str:
+    """An id from Python as text. The number 17850.0 is the id 17850."""
+    whole = isinstance(name, float | np.floating) and float(name).is_integer()
+    return str(int(name) if whole else name).strip()  # type: ignore[call-overload]
+
+
+def without_decimals(text: str) -> str:
+    """17850 for 17850.0, which is how a column of floats writes it. Other text is unchanged."""
+    return found[1] if (found := _FLOAT_ID.fullmatch(text)) else text
+
+
+def hash_order(ids: Sequence[str]) -> Array:
+    """An order of ids that says nothing about their values, their rows or their events."""
+    digests = b"".join(hashlib.md5(name.encode(), usedforsecurity=False).digest() for name in ids)
+    return np.lexsort(np.frombuffer(digests, "<u8").reshape(-1, 2).T)
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,10 +47,10 @@ class Vocabulary:
         return {name: code for code, name in enumerate(self.ids)}
 
     def code(self, name: Id | float) -> int | None:
-        text = str(int(name) if isinstance(name, float) and name.is_integer() else name).strip()
+        text = name.strip() if isinstance(name, str) else id_text(name)
         code = self._codes.get(text)
         if code is None and self.from_floats:
-            return self._codes.get(text.removesuffix(".0"))
+            return self._codes.get(without_decimals(text))
         return code
 
     def codes(self, names: Iterable[Id]) -> Array:
@@ -38,11 +58,21 @@ class Vocabulary:
         return np.array([-1 if (c := self.code(name)) is None else c for name in names], np.int64)
 
     def select(self, keep: Array) -> Self:
-        return replace(self, ids=[self.ids[code] for code in np.flatnonzero(keep)])
+        return self.take(np.flatnonzero(keep))
+
+    def take(self, codes: Array) -> Self:
+        return replace(self, ids=[self.ids[code] for code in codes.tolist()])
 
     def extended(self, names: Iterable[str]) -> Self:
         """With unknown names added at the end, so that known ones keep their codes."""
-        return replace(self, ids=self.ids + [name for name in names if self.code(name) is None])
+        return self.joined(list(names))[0]
+
+    def joined(self, names: Sequence[str]) -> tuple[Self, Array]:
+        """`extended` by distinct names, and their codes."""
+        codes = self.codes(names)
+        unknown = np.flatnonzero(codes < 0)
+        codes[unknown] = len(self) + np.arange(len(unknown))
+        return replace(self, ids=self.ids + [names[place] for place in unknown.tolist()]), codes
 
     def add(self, name: str) -> int:
         """The name's code. An unknown name is added in place, which costs no copy."""

@@ -7,9 +7,9 @@ import numpy as np
 
 from srplr.data.events import Array
 from srplr.data.log import Log
+from srplr.data.moments import nanoseconds, to_text
 from srplr.data.splits import Cases, cases_of, leave_one_out
 from srplr.errors import DataError, SettingsError
-from srplr.ingest.times import from_text, to_text
 
 DEFAULT_CUT = 0.9
 Cut = float | str
@@ -78,7 +78,7 @@ def cut_time(log: Log, cut: Cut) -> int:
         raise DataError("A time split needs a log with times.")
     try:
         if isinstance(cut, str) and not cut.startswith(("0.", ".")):
-            return from_text(cut)
+            return nanoseconds(cut)
         if 0 < float(cut) < 1:
             return int(np.sort(log.events.times)[int(float(cut) * len(log.events.times))])
     except ValueError:

@@ -85,8 +85,7 @@ def choose_columns(sample: Sample, named: bool, reading: Reading, source: str) -
     if roles["user"] == roles["item"]:
         raise DataError(f"The column '{roles['item']}' cannot be both the user and the item.")
 
-    if reading.event_types or reading.dislike_events:
-        choose("event", reading.event_column, needed=True)
+    choose("event", reading.event_column, bool(reading.event_types or reading.dislike_events))
     if reading.dislike_rating is not None:
         choose("rating", reading.rating_column, needed=True, place="3")
     choose("quantity", reading.quantity_column, needed=reading.dislike_returns)

@@ -6,9 +6,9 @@ import numpy as np
 
 from srplr.data.events import Array, Events
 from srplr.data.log import Log, has_repeats, repeat_share, tied_share
+from srplr.data.moments import to_text
 from srplr.ingest.reader import read_log
 from srplr.ingest.tables import Source
-from srplr.ingest.times import to_text
 from srplr.settings import Reading, validated
 
 ORDER_TEST_EVENTS = 2_000_000
@@ -40,6 +40,17 @@ def describe(log: Log) -> dict[str, Any]:
         "items": sequences.n_items,
         "events": len(sequences.items),
         "dislikes": int((~sequences.liked).sum()),
+        "event_types": {
+            name: count
+            for name, count in zip(
+                log.type_names, np.bincount(sequences.types).tolist(), strict=False
+            )
+            if name and count
+        },
+        "attributes": {
+            name: {"kind": attribute.kind, "learned": attribute.learned}
+            for name, attribute in log.catalogue.attributes.items()
+        },
         "time_range": [to_text(int(end)) for end in ends] or None,
         "left_out": account.left_out,
         "baskets": sequences.baskets,

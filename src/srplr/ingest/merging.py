@@ -1,75 +1,77 @@
 """Adding a later export to a log, counting no event twice."""
 
-import hashlib
 from dataclasses import replace
 
 import numpy as np
 
-from srplr.data.events import Array, offsets_of
-from srplr.data.log import Log, Summary, repeats_earlier_file
+from srplr.data.deletions import Deletions
+from srplr.data.events import COLUMNS, Array, Events, offsets_of
+from srplr.data.log import Log, Summary
 from srplr.errors import DataError
+from srplr.ingest.duplicates import repeated_events
 
-
-def user_digest(user: str) -> str:
-    return hashlib.sha256(user.encode()).hexdigest()[:32]
+MOST_TYPES = 255
 
 
 def merge(old: Log, new: Log) -> tuple[Log, Array, Summary]:
-    """The joint log, which of its events are new, and the account of the new export.
+    """The joint log, which of its events are new, and the summary of the new export.
 
-    Known users and items keep their codes. `old.deletions` maps a deleted user's digest to the time
-    up to which their events stay deleted.
+    Known users, items and types keep their codes, and old events their order and columns.
     """
     if old.timed != new.timed:
         has, lacks = ("model's log", "new one") if old.timed else ("new log", "model's")
         raise DataError(f"The {has} has times and the {lacks} has none. Check --time-column.")
-    forgotten = old.deletions
-    before, account = old.events, new.summary
-    if forgotten and old.timed:
-        never = np.iinfo(np.int64).min
-        until = np.array(
-            [forgotten.get(user_digest(user), never) for user in new.users.ids], np.int64
-        )
-        deleted = new.events.times <= until[new.events.owners]
-        new, account = new.select(~deleted), account.leaving_out("user was deleted", deleted.sum())
+    new = without_deleted(new, old.deletions)
+    users, user_codes = old.users.joined(new.users.ids)
+    catalogue = old.catalogue.updated(new.catalogue)
+    type_names = tuple(dict.fromkeys(old.type_names + new.type_names))
+    if len(type_names) > MOST_TYPES + 1:
+        raise DataError(f"That would make over {MOST_TYPES} event types. Check --event-column.")
 
-    users, catalogue = old.users.extended(new.users.ids), old.catalogue.updated(new.catalogue)
-    items = catalogue.items
-    added = new.events
-    owners = np.concatenate([before.owners, users.codes(new.users.ids)[added.owners]])
-    codes = np.concatenate([before.items, items.codes(new.items.ids)[added.items].astype(np.int32)])
-    start = 0 if old.timed else before.times.max(initial=-1) + 1
-    times = np.concatenate([before.times, added.times + start])
-    is_new = np.arange(len(times)) >= len(before.times)
-
-    repeated = np.zeros(len(times), bool)
-    if old.timed and len(added.times):
-        shared = times >= added.times.min()
-        repeated[shared] = repeats_earlier_file(
-            *(a[shared] for a in (owners, codes, times, is_new))
-        )
-    order = np.lexsort((times, owners))
-    order = order[~repeated[order]]
-    sequences = replace(
-        before,
-        items=codes[order],
-        offsets=offsets_of(np.bincount(owners[order], minlength=len(users))),
-        times=times[order],
-        liked=np.concatenate([before.liked, added.liked])[order],
-        types=np.concatenate([before.types, added.types])[order],
-        pending=np.concatenate([before.pending, added.pending])[order],
-        n_items=len(items),
-    )
+    before, added = old.events, new.events
+    recoded = added.columns | {
+        "items": old.items.joined(new.items.ids)[1][added.items],
+        "types": np.array([type_names.index(name) for name in new.type_names])[added.types],
+        "times": added.times + (0 if old.timed else before.times.max(initial=-1) + 1),
+    }
+    columns = {
+        name: np.concatenate([before.columns[name], recoded[name].astype(kind)])
+        for name, kind in COLUMNS.items()
+    }
+    owners = np.concatenate([before.owners, user_codes[added.owners].astype(np.int32)])
+    order = by_user_and_time(owners, columns["times"])
+    owners, is_new = owners[order], order >= len(before)
+    columns = {name: column[order] for name, column in columns.items()}
+    repeated = repeated_events(owners, columns, is_new)
+    offsets = offsets_of(np.bincount(owners, minlength=len(users)))
+    events = Events.of(offsets, len(catalogue), before.baskets, **columns).select(~repeated)
     memory = {
-        "digests": old.summary.digests + account.digests,
-        "placeholders": account.placeholders,
+        "digests": old.summary.digests + new.summary.digests,
+        "placeholders": new.summary.placeholders,
     }
     merged = replace(
         old,
-        events=sequences,
+        events=events,
         users=users,
         catalogue=catalogue,
+        type_names=type_names,
         reading=replace(old.reading, date_order=old.reading.date_order or new.reading.date_order),
         summary=replace(old.summary, **memory),  # type: ignore[arg-type]
     )
-    return merged, is_new[order], account.leaving_out("already in the model", repeated.sum())
+    summary = new.summary.leaving_out("already in the model", repeated.sum())
+    return merged, is_new[~repeated], summary
+
+
+def without_deleted(log: Log, deletions: Deletions) -> Log:
+    """Without the events that a deletion covers. Without dates, it covers all of a user's."""
+    if not deletions:
+        return log
+    until = deletions.until(log.users.ids)[log.events.owners]
+    deleted = (log.events.times if log.dated else 0) <= until
+    summary = log.summary.leaving_out("user was deleted", deleted.sum())
+    return replace(log.select(~deleted), summary=summary) if deleted.any() else log
+
+
+def by_user_and_time(users: Array, times: Array) -> Array:
+    """The stable order of events."""
+    return np.lexsort((times, users))

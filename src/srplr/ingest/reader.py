@@ -6,15 +6,18 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
-from srplr.data.catalogue import Catalogue
+from srplr.data.catalogue import Attribute, Catalogue, Kind
 from srplr.data.events import Array, Events, offsets_of
-from srplr.data.log import Log, Summary, repeats_earlier_file
+from srplr.data.log import Log, Summary
 from srplr.data.vocabulary import Vocabulary
 from srplr.errors import DataError
+from srplr.ingest.attributes import as_kind
 from srplr.ingest.columns import USUAL, choose_columns
 from srplr.ingest.datasets import DATASETS, fetch
-from srplr.ingest.details import details_from, read_details
+from srplr.ingest.duplicates import repeated_events
+from srplr.ingest.items import with_items
 from srplr.ingest.tables import OVERFLOW, Source, Table, Workspace, workspace
 from srplr.ingest.times import define_macros, one_row, time_sql
 from srplr.settings import Reading
@@ -45,7 +48,7 @@ def read_log(
     source: Source,
     reading: Reading | None = None,
     items: Source | None = None,
-    earlier: Summary | None = None,
+    earlier: Log | None = None,
 ) -> Log:
     """Read a file, folder, glob, frame or named dataset. Call `prepared` on the result to train.
 
@@ -56,13 +59,17 @@ def read_log(
         source, own_items = fetch(source)
         items = own_items if items is None else items
     with workspace(source) as space:
-        log = _Reader(space, reading or Reading(), earlier).read(source)
+        log = _Reader(
+            space,
+            reading or (earlier.reading if earlier else Reading()),
+            earlier.summary if earlier else None,
+        ).read(source)
     if items is None:
         return log
-    details = read_details(items, log.summary.columns["item"])
-    if not earlier and not (details.items.codes(log.items.ids) >= 0).any():
+    described = with_items(log, items)
+    if not earlier and not described.catalogue.is_listed()[: len(log.items)].any():
         raise DataError(f"No item of the log, such as '{log.items.ids[0]}', is in the items table.")
-    return log.described(details)
+    return described.in_hash_order()
 
 
 class _Reader:
@@ -213,25 +220,30 @@ class _Reader:
         users = self._vocabulary("user", "id")
         items = self._vocabulary("item", "md5_number(id)")  # so that a code says nothing
         liked, values = self._liked_sql()
+        type_names, types = [""], "0"
+        if "event" in self._roles:
+            named = self.db.sql("SELECT DISTINCT lower(event) FROM raw WHERE event NOTNULL")
+            type_names += sorted(name for (name,) in named.fetchall())[:255]
+            types, values = "coalesce(list_position(?, lower(event)) - 1, 0)", [*values, type_names]
         found = self.db.execute(
             f"""SELECT u.code AS users, i.code AS items, {time} AS times, {liked} AS liked,
-                raw.rowid AS rows
+                {types} AS types, raw.rowid AS rows
             FROM raw JOIN user_codes u ON u.id = raw."user" JOIN item_codes i ON i.id = raw.item
             ORDER BY users, times, rows""",
             values,
         ).fetchnumpy()
         if np.ma.is_masked(found["times"]):
             self._require("time", time, f"an epoch, ISO or {reading.date_order or 'other'} time")
-        owners, codes, times, likes, rows = (np.asarray(column) for column in found.values())
+        owners, codes, times, likes, kinds, rows = (np.asarray(column) for column in found.values())
         offsets = offsets_of(np.bincount(owners, minlength=len(users)))
-        events = Events.of(offsets, len(items), items=codes, times=times, liked=likes)
-        log = Log(events, users, self._details(Catalogue(items)), timed)
+        events = Events.of(offsets, len(items), items=codes, times=times, liked=likes, types=kinds)
+        log = Log(events, users, self._details(Catalogue(items)), timed, tuple(type_names))
 
         files = np.searchsorted(self.file_ends, rows, side="right")
         if not timed:
             repeated = self._repeated_files(log, files)
         elif len(self.file_ends) > 1:
-            repeated = repeats_earlier_file(owners, codes, times, files)
+            repeated = repeated_events(owners, events.columns, files)
         else:
             repeated = np.zeros(len(rows), bool)
         account = self.summary.leaving_out("already in an earlier file", repeated.sum())
@@ -274,13 +286,17 @@ class _Reader:
     def _details(self, details: Catalogue) -> Catalogue:
         """Each item's most frequent title and category."""
         for role in {"title", "category"} & self._roles.keys():
-            values = "value, NULL" if role == "title" else "NULL, value"
             rows = self.db.execute(
-                f"""SELECT id, {values} FROM (SELECT item, {role} AS value, count(*) AS n FROM raw
+                f"""SELECT id, value FROM (SELECT item, {role} AS value, count(*) AS n FROM raw
                     WHERE value NOTNULL GROUP BY ALL) JOIN item_codes ON id = item
                 QUALIFY row_number() OVER (PARTITION BY item ORDER BY n DESC, value) = 1"""
             )
-            details = details.updated(details_from(rows.fetchall()))
+            found = dict(rows.fetchall())
+            column = pa.array([found.get(item) for item in details.ids], pa.large_string())
+            name = "title" if role == "title" else "categories"
+            kind: Kind = "text" if role == "title" else "categories"
+            attributes = details.attributes | {name: Attribute(kind, as_kind(role, column, kind))}
+            details = replace(details, attributes=attributes, **{f"{role}_column": name})  # type: ignore[arg-type]
         return details
 
     def _require(self, role: str, parsed: str, kind: str) -> None:

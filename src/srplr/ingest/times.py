@@ -1,6 +1,5 @@
 """Times, however they are written, as exact nanoseconds since 1970 in UTC."""
 
-from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
 
 import duckdb
@@ -40,7 +39,6 @@ CREATE OR REPLACE MACRO clock(p) AS CASE WHEN p.clock = '' THEN 0 ELSE
 _PLAIN_ISO = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d:\d\d(\.\d{1,9})?Z?)?"
 _NUMERIC_DATE = r"^(\d{1,2})([-/.]) ?(\d{1,2})[-/.] ?\d{2,4}"
 SERIAL_1970, SERIAL_1990, SERIAL_2100 = 25_569, 32_874, 73_051  # a spreadsheet counts days
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def define_macros(db: duckdb.DuckDBPyConnection) -> None:
@@ -89,18 +87,6 @@ def time_sql(
 
 def one_row(db: duckdb.DuckDBPyConnection, sql: str) -> tuple[Any, ...]:
     return db.execute(sql).fetchall()[0]
-
-
-def to_text(nanoseconds: int) -> str:
-    return (_EPOCH + timedelta(microseconds=nanoseconds // 1000)).strftime("%Y-%m-%d %H:%M:%S")
-
-
-def from_text(text: str) -> int:
-    """An ISO date or time. Without an offset it is in UTC, as the times of a log are."""
-    moment = datetime.fromisoformat(text)
-    return (
-        (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1) * 1000
-    )
 
 
 def _are_days(db: duckdb.DuckDBPyConnection, rows: str) -> bool:

@@ -32,3 +32,15 @@ class Reading:
     keep_placeholders: bool = setting(False, "Take a very frequent NA or 0 for a real id.")
     baskets: bool | None = setting(None, "Whether a user's events at one time form a basket.")
     k_core: int = setting(1, "Keep users and items with at least this many events.", ge=1)
+
+    items_id_column: str | None = setting(None, "The items table's column of ids.")
+    title_column: str | None = setting(None, "Column of titles; 'none' for no titles.")
+    category_column: str | None = setting(None, "Column of categories; 'none' for none.")
+    attribute_kinds: tuple[str, ...] = setting(
+        (),
+        "Kinds of the items table's columns, as NAME=KIND: text, category, categories, number, "
+        "flag, date, vector, or skip.",
+    )
+    learn_from: tuple[str, ...] = setting(
+        (), "The only columns of the items table that the model learns from, or 'none'."
+    )

@@ -19,11 +19,10 @@ from safetensors import SafetensorError
 from srplr.errors import StorageError
 from srplr.storage.files import replacing, write_text
 
-FORMAT, FORMAT_VERSION = "srplr-model", 1
+FORMAT, FORMAT_VERSION = "srplr-model", 2
 MANIFEST, LOCK, CHECKPOINTS = "model.json", ".srplr-lock", ".srplr-checkpoints"
-_OURS = re.compile(
-    r"\.?(\w+-[0-9a-f]{16}\.(json|safetensors)|model\.json(?=\.))(\.[0-9a-f]{8}\.partial)?"
-)
+JOURNAL_FILES = ("journal.sqlite", "journal.sqlite-wal", "journal.sqlite-shm")
+_OURS = re.compile(r"\.?(\w+-[0-9a-f]{16}\.\w+|model\.json(?=\.))(\.[0-9a-f]{8}\.partial)?")
 _READ_ATTEMPTS = 5
 T = TypeVar("T")
 
@@ -116,7 +115,7 @@ def _is_ours(folder: Path) -> bool:
         return False
     with suppress(OSError, ValueError, AttributeError):
         return json.loads((folder / MANIFEST).read_bytes()).get("format") == FORMAT
-    names = {path.name for path in folder.iterdir()} - {LOCK, CHECKPOINTS}
+    names = {path.name for path in folder.iterdir()} - {LOCK, CHECKPOINTS, *JOURNAL_FILES}
     parts = {name for name in names if _OURS.fullmatch(name)}
     return names == parts or (bool(parts) and names - parts == {MANIFEST})
 

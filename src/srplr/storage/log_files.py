@@ -4,14 +4,18 @@ import json
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+import pyarrow as pa
 import safetensors.numpy
 
-from srplr.data.catalogue import Catalogue
+from srplr.data.catalogue import ARROW_TYPES, Attribute, Catalogue
+from srplr.data.deletions import Deletions
 from srplr.data.events import Events
 from srplr.data.log import Log, Summary
+from srplr.data.schema import Schema
 from srplr.data.vocabulary import Vocabulary
-from srplr.ingest.details import details_from
 from srplr.settings import Reading, validated
 
 
@@ -19,38 +23,117 @@ def writers(log: Log) -> dict[str, Callable[[Path], object]]:
     catalogue = log.catalogue
     facts = {
         "reading": asdict(log.reading),
-        "account": asdict(log.summary),
+        "schema": asdict(log.schema),
+        "summary": asdict(log.summary),
         "timed": log.timed,
         "baskets": log.events.baskets,
-        "retired": sorted(catalogue.retired),
-        "forgotten": log.deletions,
-        "users": [log.users.ids, log.users.from_floats],
-        "items": [log.items.ids, log.items.from_floats],
-        "titles": {item: catalogue.title(code) for code, item in enumerate(catalogue.ids)},
-        "categories": {item: catalogue.categories(code) for code, item in enumerate(catalogue.ids)},
+        "type_names": log.type_names,
+        "float_ids": {"users": log.users.from_floats, "items": log.items.from_floats},
+        "attributes": [[name, a.kind, a.learned] for name, a in catalogue.attributes.items()],
+        "title_column": catalogue.title_column,
+        "category_column": catalogue.category_column,
     }
+    removals = {"retired": sorted(catalogue.retired), "deletions": log.deletions.by_salt}
+    users = {"id": pa.array(log.users.ids, pa.large_string())}
+    # Attributes go by their place in `facts`, since one may be called "id".
+    items = {"id": pa.array(catalogue.ids, pa.large_string()), "listed": catalogue.is_listed()}
+    items |= {str(place): catalogue.column(name) for place, name in enumerate(catalogue.attributes)}
     arrays = log.events.columns | {"offsets": log.events.offsets}
     return {
-        "ids.json": lambda file: file.write_text(json.dumps(facts)),
-        "histories.safetensors": lambda file: safetensors.numpy.save_file(arrays, file),
+        "log.json": lambda file: file.write_text(json.dumps(facts, indent=1)),
+        "removals.json": lambda file: file.write_text(json.dumps(removals)),
+        "users.arrow": lambda file: _write_table(users, file),
+        "items.arrow": lambda file: _write_table(items, file),
+        "histories.safetensors": lambda file: safetensors.numpy.save_file(
+            {name: np.ascontiguousarray(array) for name, array in arrays.items()}, file
+        ),
     }
 
 
 def read(files: Mapping[str, Path]) -> Log:
+    """Read either format."""
+    if "ids.json" in files:
+        return _read_format_1(files)
+    facts = json.loads(files["log.json"].read_bytes())
+    users, items = (_read_table(files[name]) for name in ("users.arrow", "items.arrow"))
+    deletions, retired = read_removals(files)
+    catalogue = Catalogue(
+        Vocabulary(items["id"].to_pylist(), facts["float_ids"]["items"]),
+        {
+            name: Attribute(kind, items[str(place)].combine_chunks(), learned)
+            for place, (name, kind, learned) in enumerate(facts["attributes"])
+        },
+        facts["title_column"],
+        facts["category_column"],
+        np.array(items["listed"], bool),
+        retired,
+    )
+    return Log(
+        _read_events(files, len(catalogue), facts["baskets"]),
+        Vocabulary(users["id"].to_pylist(), facts["float_ids"]["users"]),
+        catalogue,
+        facts["timed"],
+        tuple(facts["type_names"]),
+        validated(Reading, facts["reading"]),
+        Summary(**facts["summary"]),
+        deletions,
+        Schema(**facts["schema"]),
+    )
+
+
+def read_removals(files: Mapping[str, Path]) -> tuple[Deletions, frozenset[str]]:
+    """The deleted users and the retired items, which outlive a new fit."""
+    if "removals.json" in files:
+        facts = json.loads(files["removals.json"].read_bytes())
+        return Deletions(facts["deletions"]), frozenset(facts["retired"])
     facts = json.loads(files["settings.json"].read_bytes())
+    # Format 1 did not keep the moment of a request. It was no later than the last save.
+    saved = files["settings.json"].stat().st_mtime_ns
+    digests = {user: max(until, saved) for user, until in facts["forgotten"].items()}
+    return Deletions().adding_digests(digests), frozenset(facts["retired"])
+
+
+def _read_format_1(files: Mapping[str, Path]) -> Log:
+    facts: dict[str, Any] = json.loads(files["settings.json"].read_bytes())
     facts |= json.loads(files["ids.json"].read_bytes())
     users, items = Vocabulary(*facts["users"]), Vocabulary(*facts["items"])
-    arrays = safetensors.numpy.load_file(files["histories.safetensors"])
-    rows = (
-        (i, facts["titles"].get(i), "|".join(facts["categories"].get(i, ()))) for i in items.ids
-    )
-    catalogue = Catalogue(items).updated(details_from(rows))
-    return Log(
-        Events.of(n_items=len(items), baskets=facts["baskets"], **arrays),
+    attributes = {}
+    for name, key in (("title", "titles"), ("categories", "categories")):
+        values = [facts[key].get(item) or None for item in items.ids]
+        if any(values):
+            kind: Any = "text" if name == "title" else name
+            attributes[name] = Attribute(kind, pa.array(values, ARROW_TYPES[kind]))
+    title, category = (name if name in attributes else None for name in ("title", "categories"))
+    deletions, retired = read_removals(files)
+    reading, account = validated(Reading, facts["reading"]), facts["account"]
+    log = Log(
+        _read_events(files, len(items), facts["baskets"]),
         users,
-        replace(catalogue, retired=frozenset(facts["retired"])),
+        Catalogue(items, attributes, title, category, retired=retired),
         facts["timed"],
-        reading=validated(Reading, facts["reading"]),
-        summary=Summary(**facts["account"]),
-        deletions=facts["forgotten"],
+        reading=reading,
+        summary=Summary(**account),
+        deletions=deletions,
     )
+    schema = Schema(
+        account["columns"],
+        "epoch" if log.dated else "number" if log.timed else "none",
+        date_order=reading.date_order,
+        placeholders=account["placeholders"],
+    )
+    return replace(log, schema=schema)
+
+
+def _read_events(files: Mapping[str, Path], n_items: int, baskets: bool) -> Events:
+    arrays: dict[str, Any] = safetensors.numpy.load_file(files["histories.safetensors"])
+    return Events.of(n_items=n_items, baskets=baskets, **arrays)
+
+
+def _write_table(columns: dict[str, Any], file: Path) -> None:
+    table = pa.table(columns)
+    with file.open("wb") as sink, pa.ipc.new_file(sink, table.schema) as writer:
+        writer.write_table(table)
+
+
+def _read_table(file: Path) -> pa.Table:
+    return pa.ipc.open_file(file.read_bytes()).read_all()

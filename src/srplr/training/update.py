@@ -9,12 +9,11 @@ import numpy as np
 import torch
 from torch import nn
 
-from srplr.data.events import Array, Events, offsets_of
+from srplr.data.events import Array, Events
 from srplr.data.log import Log
 from srplr.data.splits import cases_of
 from srplr.encoders.layers import UserTable
-from srplr.errors import DataError, TrainingError
-from srplr.ingest.merging import user_digest
+from srplr.errors import TrainingError
 from srplr.models.fusion import Fusion
 from srplr.models.popular import Popular
 from srplr.models.signals import item_signals
@@ -82,13 +81,7 @@ def forget(state: State, users: Collection[int]) -> State:
     """Delete these users' events, ids and own vectors, and count the rules again without them."""
     log, sequences = state.log, state.log.events
     stays = ~np.isin(np.arange(sequences.n_users), list(users))
-    if not stays.any():
-        raise DataError("That would delete every user. Delete the model folder instead.")
-    kept = sequences.select(stays[sequences.owners])
-    kept = replace(kept, offsets=offsets_of(np.diff(kept.offsets)[stays]))
-    # Remembered by digest, so that an overlapping export does not bring the events back.
-    gone = {user_digest(log.users.ids[user]): int(sequences.times.max()) for user in users}
-    log = replace(log, events=kept, users=log.users.select(stays), deletions=log.deletions | gone)
+    log = log.forgetting(log.users.ids[user] for user in users)
     network = copy.deepcopy(_network_of(state.model))
     for module in network.modules() if network else ():
         if isinstance(module, UserTable):

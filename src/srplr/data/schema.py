@@ -1,0 +1,22 @@
+"""What a fit inferred about its input. Later files are read by it."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from srplr.data.moments import DateOrder
+
+# epoch: since 1970, in any unit. date: text. spreadsheet: days since 1900.
+# number: only gives an order. none: the order of the rows.
+TimeForm = Literal["epoch", "date", "spreadsheet", "number", "none"]
+
+
+@dataclass(frozen=True)
+class Schema:
+    columns: dict[str, str] = field(default_factory=dict)  # by role
+    time_form: TimeForm | None = None  # None: the log was not read from a table
+    time_unit: int | None = None  # nanoseconds in one unit of an epoch or a number
+    date_order: DateOrder | None = None
+    local_times: bool = False  # dates name no zone, so they may be ahead of UTC
+    layout: str | None = None  # of text files
+    placeholders: dict[str, list[str]] = field(default_factory=dict)  # by role
+    items_id_column: str | None = None  # of the items table
