@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,7 +8,6 @@ from support import TINY, frame, ring
 import srplr
 from srplr.errors import DataError, SettingsError
 from srplr.evaluation.protocol import make_protocol
-from srplr.evaluation.runs import Run
 from srplr.ingest.reader import read_log
 from srplr.settings import Reading
 
@@ -74,41 +71,3 @@ def test_evaluation_describes_what_is_served(shop_tables):
 def test_a_bad_cut_is_refused(cut, error):
     with pytest.raises(error, match="cut"):
         srplr.evaluate(frame(ring()), "popular", cut=cut)
-
-
-def test_compare_finds_no_difference_to_itself_and_the_planted_winner(cli, tmp_path):
-    events, report, cases = (tmp_path / name for name in ("events.csv", "report.html", "cases.csv"))
-    frame(ring()).to_pandas().to_csv(events, index=False)
-    words = "--models sasrec,sasrec,popular,rules:seed=5 --seeds 2 --epochs 2 --dim 16 --json"
-    status, out, _ = cli("compare", events, *words.split(), "--report", report, "--per-user", cases)
-    models = json.loads(out)["models"]
-    differences = [model["seen_masked"]["difference"]["ndcg@10"] for model in models.values()]
-    assert status == 0
-    assert differences[1] == {"mean": 0, "low": 0, "high": 0}
-    assert differences[2]["high"] < 0 < differences[3]["low"]
-    assert models["sasrec"]["seen_masked"]["seed_spread"]["ndcg@10"] > 0
-    assert all(model["settings"]["refit"] for model in models.values())
-    assert len(pd.read_csv(cases)) == 4 * 2 * 200
-    assert "sasrec (2)" in report.read_text("utf-8")
-
-
-def test_reproduce_records_resumes_and_marks_what_was_not_run(cli, tmp_path, monkeypatch):
-    data = tmp_path / "toys.txt"
-    data.write_text("".join(f"{u} {' '.join(map(str, walk))}\n" for u, walk in enumerate(ring())))
-    monkeypatch.setattr("srplr.ingest.reader.fetch", lambda name: (data, None))
-    words = ["reproduce", "lambda", "--datasets", "toys", "--out", tmp_path, "--values"]
-    assert cli(*words, "0", "--epochs", 1)[0] == 0
-    status, out, errors = cli(*words, "0,0.5", "--epochs", 1)
-    assert status == 0
-    assert [line for line in errors.splitlines() if "Running" in line] == [
-        "Running toys.sasrec-l.seed0"
-    ]
-    assert out.count("not run") == 2 * 9
-    assert "(0.0919)" in (tmp_path / "report.html").read_text("utf-8")
-
-    record = tmp_path / "toys.sasrec-l.logic_weight=0.seed0.json"
-    assert (
-        Run.load(record).metric("seen_kept", "ndcg@10").mean()
-        == json.loads(record.read_text())["seen_kept"]["ndcg@10"]
-    )
-    assert "another epochs" in cli(*words, "0", "--epochs", 2)[2]

@@ -1,5 +1,8 @@
 """Commands that measure."""
 
+import importlib.util
+import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -7,7 +10,7 @@ from typer import Argument, Option
 
 import srplr
 from srplr.cli import display
-from srplr.cli.options import AsJson, Cut, Events, Quiet, Split, split_commas, with_options
+from srplr.cli.options import AsJson, Cut, Events, Items, Quiet, Split, split_commas, with_options
 from srplr.errors import SettingsError
 from srplr.settings import Reading, Settings
 
@@ -17,6 +20,7 @@ Seeds = Annotated[int, Option(min=1, help="Runs of each model, with consecutive 
 @with_options(Settings, Reading)
 def evaluate(
     events: Events,
+    items: Items = None,
     split: Split = None,
     cut: Cut = None,
     as_json: AsJson = False,
@@ -25,7 +29,9 @@ def evaluate(
     options: dict[str, Any],
 ) -> None:
     """Measure a model on held-out events, beside popularity."""
-    result = srplr.evaluate(events, split=split, cut=cut, progress=not quiet, **options)
+    result = srplr.evaluate(
+        events, items=items, split=split, cut=cut, progress=not quiet, **options
+    )
     if as_json:
         display.print_json(result)
     else:
@@ -36,12 +42,13 @@ def evaluate(
 def compare(
     events: Events,
     models: Annotated[list[str], Option(help="Such as sasrec,sasrec-l,sasrec:dim=128.")],
+    items: Items = None,
     seeds: Seeds = 1,
     split: Split = None,
     cut: Cut = None,
-    report: Annotated[Path, Option(metavar="FILE", help="The HTML report.")] = Path(
-        "comparison.html"
-    ),
+    report: Annotated[
+        Path | None, Option(metavar="FILE", help="The HTML report (default comparison.html).")
+    ] = None,
     per_user: Annotated[
         Path | None, Option(metavar="FILE", help="Save each case's results.")
     ] = None,
@@ -51,14 +58,16 @@ def compare(
     options: dict[str, Any],
 ) -> None:
     """Compare models under one protocol, with paired intervals."""
-    from srplr.paper.report import write_comparison
     from srplr.placements import bulk
 
+    report = _report_path(report, "comparison.html")
     if per_user:
-        bulk.is_parquet(per_user)  # refuses other names before hours are spent
+        bulk.is_parquet(per_user)
+    _require_writable([report, per_user], inputs=[events, items])
     result = srplr.compare(
         events,
         split_commas(models),
+        items=items,
         seeds=seeds,
         split=split,
         cut=cut,
@@ -68,17 +77,22 @@ def compare(
     if as_json:
         display.print_json(result.to_dict())
     else:
-        print(f"{result}\n\nThe report is {report}.")
-    write_comparison(result, report)
+        print(result)
     if per_user:
         bulk.write(result.per_user(), per_user)
+    if report:
+        from srplr.evaluation.compare_report import write_report
+
+        write_report(result, report)
+    _announce(report, as_json)
 
 
 def reproduce(
     parts: Annotated[
         list[str] | None,
         Argument(
-            metavar="[PART]...", help="table2, ablation, lambda, negatives, robustness; or all."
+            metavar="[PART]...",
+            help="table2, controls, authors, ablation, lambda, negatives, robustness; or all.",
         ),
     ] = None,
     datasets: Annotated[list[str] | None, Option(help="Some of toys,sports,yelp.")] = None,
@@ -94,9 +108,9 @@ def reproduce(
 ) -> None:
     """Run the paper's experiments, resuming where they stopped."""
     from srplr.paper import reproduce as grids
-    from srplr.paper.findings import PROTOCOL, Findings
+    from srplr.paper.findings import Findings
     from srplr.paper.grid import DATASETS, PARTS
-    from srplr.paper.report import write_reproduction
+    from srplr.paper.report import as_text, write_report
     from srplr.progress import Reporter
 
     chosen_parts, chosen_datasets = [p for p in parts or () if p != "all"], split_commas(datasets)
@@ -105,12 +119,42 @@ def reproduce(
     except ValueError:
         raise SettingsError("--values takes numbers, such as 0,0.5,1.") from None
     planned = grids.plan(chosen_parts, chosen_datasets, split_commas(models), numbers)
+    report = _report_path(None, out / "report.html")
+    _require_writable([report])
     if not report_only:
         grids.reproduce(planned, out, seeds, epochs, Reporter(not quiet))
     findings = Findings(out)
-    print(PROTOCOL)
-    for part in chosen_parts or PARTS:
-        for dataset in chosen_datasets or DATASETS:
-            print(f"\n{findings.table(part, dataset)}")
-    write_reproduction(findings, out / "report.html")
-    print(f"\nThe report is {out / 'report.html'}.")
+    if report:
+        write_report(findings, report)
+    print(as_text(findings, chosen_parts or PARTS, chosen_datasets or DATASETS))
+    _announce(report)
+
+
+def _report_path(named: Path | None, usual: Path | str) -> Path | None:
+    """Without the extra that draws plots there is no report, which is an error if one is named."""
+    if named:
+        importlib.import_module("matplotlib")
+    return named or (Path(usual) if importlib.util.find_spec("matplotlib") else None)
+
+
+def _announce(report: Path | None, as_json: bool = False) -> None:
+    lacking = "For a report with plots, run in srplr's folder: pip install '.[report]'"
+    if not as_json:
+        print(f"\nThe report is {report}." if report else f"\n{lacking}")
+
+
+def _require_writable(outputs: Iterable[Path | None], inputs: Iterable[str | None] = ()) -> None:
+    """Refuse now what would fail, or destroy a file in use, after hours of training."""
+    taken = [Path(name).expanduser().resolve() for name in inputs if name]
+    for path in filter(None, outputs):
+        if path.resolve() in taken:
+            raise SettingsError(f"Cannot write {path}: this command has another use for that file.")
+        if path.is_dir():
+            raise SettingsError(f"Cannot write {path}: it is a folder. Name a file.")
+        taken.append(path.resolve())
+        if path.is_file() or not path.exists():  # and not a pipe or a device
+            folder = next(parent for parent in path.absolute().parents if parent.exists())
+            try:
+                tempfile.TemporaryFile(dir=folder).close()
+            except OSError as error:
+                raise SettingsError(f"Cannot write {path}: {error.strerror}.") from None

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,9 @@ from srplr.errors import SettingsError
 from srplr.evaluation.evaluate import read_protocol
 from srplr.evaluation.protocol import Cut, Protocol, in_words
 from srplr.evaluation.runs import VIEWS, Run, means, over_seeds, paired, run, seed_spread
+from srplr.evaluation.wording import filled, listed, view_title
 from srplr.ingest.tables import Source
+from srplr.pipeline.statistics import Estimate, estimate
 from srplr.progress import Reporter
 from srplr.settings import separate
 from srplr.tabular import Table, interval
@@ -20,6 +23,10 @@ from srplr.training.presets import resolve
 
 HEADLINE = ("hit@10", "ndcg@10")
 GROUPS = 4
+BREAKDOWNS = {
+    "by_history_length": "by the number of events in the history",
+    "by_item_popularity": "by the number of training events that the target has",
+}
 
 
 @dataclass(frozen=True)
@@ -31,9 +38,46 @@ class Comparison:
     def facts(self) -> dict[str, Any]:
         return next(iter(self.runs.values()))[0].facts
 
+    @property
+    def served(self) -> dict[str, str]:
+        """The view in which each model serves its lists."""
+        return {label: runs[0].facts["protocol"]["served"] for label, runs in self.runs.items()}
+
+    @cached_property
+    def ranking(self) -> list[str]:
+        """The labels, from the best NDCG@10 as served to the worst."""
+        return sorted(self.runs, key=lambda label: -self._ndcg(label).mean())
+
+    def difference(self, label: str, other: str) -> Estimate:
+        return estimate(self._ndcg(label) - self._ndcg(other), self.protocol.people)
+
+    @property
+    def verdict(self) -> str:
+        best, *others = self.ranking
+        figure = f"NDCG@10 {self._ndcg(best).mean():.4f} as served"
+        if not others:
+            return f"{best} has {figure}. Name a second model to compare it with."
+        close = [label for label in others if self.difference(best, label).sign <= 0]
+        rival = (close or others)[0]
+        lead = f"{interval(*self.difference(best, rival), signed=True)} over {rival}"
+        if close:
+            return (
+                f"There is no clear winner between {listed([best, *close])}. "
+                f"{best} comes first with {figure}, a lead of {lead}."
+            )
+        return f"{best} is clearly the most accurate, with {figure} and a lead of {lead}."
+
+    @property
+    def method(self) -> str:
+        return (
+            f"{in_words(self.facts['protocol'])} Intervals are paired over users, and leave out "
+            "the variation between seeds."
+        )
+
     def to_dict(self) -> dict[str, Any]:
-        """Each model's means, difference from the first, costs, and NDCG@10 by group of cases."""
+        """Each model's means, differences from the first and the best, costs, and breakdowns."""
         reference, groups = next(iter(self.runs.values())), self._groups()
+        best = self.runs[self.ranking[0]]
         models: dict[str, Any] = {}
         for label, runs in self.runs.items():
             models[label] = {
@@ -47,52 +91,66 @@ class Comparison:
                     **{name: float(np.mean([m[name] for m in each])) for name in each[0]},
                     "seed_spread": {name: seed_spread(runs, view, name) for name in HEADLINE},
                     "difference": {n: paired(runs, reference, view, n)._asdict() for n in HEADLINE},
+                    "difference_from_best": {
+                        n: paired(runs, best, view, n)._asdict() for n in HEADLINE
+                    },
                     **{
                         kind: {name: float(ndcg[rows].mean()) for name, rows in parts.items()}
                         for kind, parts in groups.items()
                     },
                 }
-        return {"protocol": self.facts["protocol"], "seeds": len(reference), "models": models}
+        return {
+            "verdict": self.verdict,
+            "ranking": self.ranking,
+            "protocol": self.facts["protocol"],
+            "seeds": len(reference),
+            "models": models,
+        }
 
     def tables(self) -> list[Table]:
-        models, served = self.to_dict()["models"], self.facts["protocol"]["served"]
-        first, tables = next(iter(models)), []
-        for view in sorted(VIEWS, key=lambda name: name != served):
+        """Accuracy as served and otherwise, the breakdowns that have several groups, the cost."""
+        found, served = self.to_dict()["models"], self.served
+        models = {label: found[label] for label in self.ranking}
+        anchors = {next(iter(found)): "difference", self.ranking[0]: "difference_from_best"}
+        anchors = dict(reversed(anchors.items()))
+        tables = []
+        for view in sorted(VIEWS, key=lambda name: name != served[self.ranking[0]]):
             rows = [
                 [
                     label,
                     *(f"{m[view][name]:.4f}" for name in (*HEADLINE, "mrr@10", "coverage")),
                     "" if (sd := m[view]["seed_spread"]["ndcg@10"]) is None else f"{sd:.4f}",
-                    ""
-                    if label == first
-                    else interval(**m[view]["difference"]["ndcg@10"], signed=True),
+                    *(
+                        "" if label == anchor else interval(**m[view][key]["ndcg@10"], signed=True)
+                        for anchor, key in anchors.items()
+                    ),
                 ]
                 for label, m in models.items()
             ]
             header = ["Model", "Hit@10", "NDCG@10", "MRR@10", "Coverage", "SD over seeds"]
-            title = f"Seen items {view.removeprefix('seen_')}"
-            tables.append(Table(title, [*header, f"NDCG@10 minus {first} [95%]"], rows))
+            header += [f"NDCG@10 minus {anchor} [95%]" for anchor in anchors]
+            tables.append(Table(view_title(view, served), header, rows))
         for kind, parts in self._groups().items():
-            header = [f"{name} ({rows.sum():,} cases)" for name, rows in parts.items()]
-            cells = [
-                [label, *(f"{v:.4f}" for v in m[served][kind].values())]
-                for label, m in models.items()
-            ]
-            title = f"NDCG@10 {kind.replace('_', ' ')}, seen items {served.removeprefix('seen_')}"
-            tables.append(Table(title, ["Model", *header], cells))
+            if len(parts) > 1:
+                header = [f"{name} ({rows.sum():,} cases)" for name, rows in parts.items()]
+                cells = [
+                    [label, *(f"{v:.4f}" for v in m[served[label]][kind].values())]
+                    for label, m in models.items()
+                ]
+                tables.append(
+                    Table(f"NDCG@10 as served, {BREAKDOWNS[kind]}", ["Model", *header], cells)
+                )
         costs = [
             [
                 label,
                 f"{m['fit_seconds']:.1f}",
                 f"{m['peak_memory_mb']:.0f}",
-                f"{m['best_epoch']:.0f}",
+                f"{m['best_epoch']:.0f}" if m["best_epoch"] else "",
             ]
             for label, m in models.items()
         ]
-        return [
-            *tables,
-            Table("Cost", ["Model", "Fit, s", "Process peak, MB", "Best epoch"], costs),
-        ]
+        header = ["Model", "Fit, s", "Process peak, MB", "Best epoch"]
+        return [filled(table) for table in (*tables, Table("", header, costs))]
 
     def per_user(self) -> Iterator[pa.RecordBatch]:
         """A row for each model, seed and case. Under leave-one-out a case is a user."""
@@ -103,7 +161,7 @@ class Comparison:
                 yield pa.record_batch(
                     {
                         "model": pa.repeat(label, len(users)),
-                        "seed": pa.repeat(one.facts["settings"]["seed"], len(users)),
+                        "seed": pa.repeat(one.seed, len(users)),
                         "user": users,
                         "history_length": protocol.cases.histories.lengths,
                         **{f"{v}_{name}": one.metric(v, name) for v in VIEWS for name in HEADLINE},
@@ -111,7 +169,10 @@ class Comparison:
                 )
 
     def __str__(self) -> str:
-        return "\n\n".join([in_words(self.facts["protocol"]), *map(str, self.tables())])
+        return "\n\n".join([self.verdict, self.method, *map(str, self.tables())])
+
+    def _ndcg(self, label: str) -> Array:
+        return over_seeds(self.runs[label], self.served[label], "ndcg@10")
 
     def _groups(self) -> dict[str, dict[str, Array]]:
         cases = self.protocol.cases
@@ -127,6 +188,7 @@ def compare(
     events: Source,
     models: Sequence[str],
     *,
+    items: Source | None = None,
     seeds: int = 1,
     split: str | None = None,
     cut: Cut | None = None,
@@ -152,7 +214,7 @@ def compare(
         raise SettingsError("All models share one protocol: set refit for all of them or for none.")
 
     reporter = Reporter(progress)
-    protocol = read_protocol(events, reading, split, cut, reporter)
+    protocol = read_protocol(events, items, reading, split, cut, reporter)
     runs: dict[str, list[Run]] = {label: [] for label in chosen}
     for label, values in chosen.items():
         for seed in range(resolve(values).seed, resolve(values).seed + seeds):

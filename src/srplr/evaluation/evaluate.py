@@ -18,6 +18,7 @@ def evaluate(
     events: Source,
     model: str = "auto",
     *,
+    items: Source | None = None,
     split: str | None = None,
     cut: Cut | None = None,
     progress: bool = False,
@@ -32,7 +33,7 @@ def evaluate(
     chosen, reading = separate({"model": model, **options})
     resolve(chosen)
     reporter = Reporter(progress)
-    protocol = read_protocol(events, reading, split, cut, reporter)
+    protocol = read_protocol(events, items, reading, split, cut, reporter)
     ours = run(protocol, chosen, reporter=reporter)
     popular = run(protocol, {"model": "popular", "refit": ours.facts["settings"]["refit"]})
     return {
@@ -44,9 +45,14 @@ def evaluate(
 
 
 def read_protocol(
-    events: Source, reading: dict[str, Any], split: str | None, cut: Cut | None, reporter: Reporter
+    events: Source,
+    items: Source | None,
+    reading: dict[str, Any],
+    split: str | None,
+    cut: Cut | None,
+    reporter: Reporter,
 ) -> Protocol:
-    protocol = make_protocol(read_log(events, validated(Reading, reading)), split, cut)
+    protocol = make_protocol(read_log(events, validated(Reading, reading), items), split, cut)
     reporter.say("Training on " + short_form(describe(protocol.visible)))
     return protocol
 

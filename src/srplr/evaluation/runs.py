@@ -38,6 +38,10 @@ class Run:
     facts: dict[str, Any]  # settings, protocol, version, hardware, costs and the learning curve
     outcomes: dict[str, Outcomes]  # by view
 
+    @property
+    def seed(self) -> int:
+        return self.facts["settings"]["seed"]
+
     def metric(self, view: str, name: str) -> Array:
         return self.outcomes[view].metric(name)
 

@@ -1,63 +1,118 @@
-"""The paper's experiments as lists of runs."""
+"""The paper's experiments as lists of runs, each with the run that it is compared with."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from srplr.settings import Settings
-from srplr.training.presets import PAPER_MODELS
-
 DATASETS = ("toys", "sports", "yelp")
-ABLATIONS = {
-    "no attention": ("attention", False),
-    "no negation": ("not_operands", 0),
-    "no feature network": ("features", False),
+BACKBONES = ("gru4rec", "caser", "sasrec", "duorec")
+MODELS = (*(name + suffix for name in BACKBONES for suffix in ("", "-l")), "linn", "ncr")
+PARTS = ("table2", "controls", "authors", "ablation", "lambda", "negatives", "robustness")
+
+ABLATIONS: dict[str, dict[str, Any]] = {
+    "no attention": {"attention": False},
+    "no negation": {"not_operands": 0},
+    "no feature network": {"features": False},
 }
-SWEEPS: dict[str, tuple[str, list[float]]] = {
-    "lambda": ("logic_weight", [step / 10 for step in range(11)]),
-    "negatives": ("not_operands", list(range(1, 11))),
-    "robustness": ("mask_rate", [step / 10 for step in range(6)]),
-}
-PARTS = ("table2", "ablation", *SWEEPS)
-WIDE = ("dim", 128)  # the logic doubles the width of the score, so plain SASRec gets that too
 # The authors' code gives the models with logic a penalty that the paper omits; on Toys, about 0.
 PENALTIES = {"sports": 0.01, "yelp": 0.005}
 
 
 @dataclass(frozen=True)
+class Sweep:
+    setting: str
+    symbol: str
+    values: tuple[float, ...]
+    usual: float  # the paper's own value, whose run is the one of Table 2
+
+
+SWEEPS = {
+    "lambda": Sweep("logic_weight", "λ", tuple(step / 10 for step in range(11)), 0.5),
+    "negatives": Sweep("not_operands", "k", tuple(range(1, 11)), 3),
+    "robustness": Sweep("mask_rate", "r", tuple(step / 10 for step in range(6)), 0),
+}
+
+
+@dataclass(frozen=True, eq=False)
 class Cell:
-    """A model on a dataset, with at most one setting changed."""
+    """A model on a dataset, perhaps with some settings changed."""
 
     dataset: str
     model: str
-    change: tuple[str, Any] | None = None
-
-    @property
-    def changes(self) -> dict[str, Any]:
-        """Empty for a change to the default, so that one run serves every experiment."""
-        usual = vars(Settings) | PAPER_MODELS[self.model]
-        if self.change is None or usual[self.change[0]] == self.change[1]:
-            return {}
-        return dict([self.change])
+    changes: dict[str, Any] = field(default_factory=dict)
+    variant: str = ""  # the changes, in words
+    value: float | None = None  # the number that sets it apart in its experiment
+    baseline: "Cell | None" = None
+    tag: str = ""  # stands for many changes in the record's name
 
     @property
     def name(self) -> str:
-        changed = (f"{key}={value:g}" for key, value in self.changes.items())
-        return ".".join([self.dataset, self.model, *changed])
+        changed = [
+            f"{key}={value if isinstance(value, str) else format(value, 'g')}"
+            for key, value in self.changes.items()
+        ]
+        return ".".join([self.dataset, self.model, *([self.tag] if self.tag else changed)])
+
+    @property
+    def label(self) -> str:
+        return f"{self.model}, {self.variant}" if self.variant else self.model
 
 
-def cells(part: str, dataset: str) -> Iterator[Cell]:
-    if part == "table2":
-        yield from (Cell(dataset, model) for model in PAPER_MODELS)
-        yield Cell(dataset, "sasrec", WIDE)
-        yield Cell(dataset, "sasrec-l", ("logic_dropout", 0.5))
-        yield Cell(dataset, "duorec-l", ("logic_dropout", 0.0))
-        if dataset in PENALTIES:
-            penalty = ("norm_penalty", PENALTIES[dataset])
-            yield from (Cell(dataset, model, penalty) for model in ("sasrec", "sasrec-l"))
-    elif part == "ablation":
-        yield from (Cell(dataset, "sasrec-l", change) for change in (None, *ABLATIONS.values()))
-    else:
-        setting, values = SWEEPS[part]
-        models = ("sasrec", "sasrec-l") if part == "robustness" else ("sasrec-l",)
-        yield from (Cell(dataset, model, (setting, value)) for value in values for model in models)
+def cells(part: str, dataset: str) -> list[Cell]:
+    if part in ("lambda", "negatives"):
+        return list(_sweep(SWEEPS[part], dataset))
+    return list(_PARTS[part](dataset))
+
+
+def _table2(dataset: str) -> Iterator[Cell]:
+    for model in MODELS:
+        backbone = Cell(dataset, model.removesuffix("-l"))
+        yield Cell(dataset, model, baseline=backbone if backbone.model != model else None)
+
+
+def _controls(dataset: str) -> Iterator[Cell]:
+    for model, setting, words, value in (
+        ("sasrec", "dim", "d", 128),
+        ("sasrec-l", "logic_dropout", "logic dropout", 0.5),
+        ("duorec-l", "logic_dropout", "logic dropout", 0.0),
+    ):
+        backbone = Cell(dataset, model.removesuffix("-l"))
+        yield Cell(dataset, model, {setting: value}, f"{words} = {value:g}", value, backbone)
+
+
+def _authors(dataset: str) -> Iterator[Cell]:
+    if penalty := PENALTIES.get(dataset):
+        changes, words = {"norm_penalty": penalty}, f"penalty = {penalty:g}"
+        plain = Cell(dataset, "sasrec", changes, words, penalty, Cell(dataset, "sasrec"))
+        yield from (plain, Cell(dataset, "sasrec-l", changes, words, penalty, plain))
+
+
+def _ablation(dataset: str) -> Iterator[Cell]:
+    whole = Cell(dataset, "sasrec-l")
+    yield whole
+    for words, changes in ABLATIONS.items():
+        yield Cell(dataset, "sasrec-l", changes, words, 0, whole)
+
+
+def _sweep(sweep: Sweep, dataset: str) -> Iterator[Cell]:
+    usual = Cell(dataset, "sasrec-l", {}, f"{sweep.symbol} = {sweep.usual:g}", sweep.usual)
+    for value in sweep.values:
+        words = f"{sweep.symbol} = {value:g}"
+        changed = Cell(dataset, "sasrec-l", {sweep.setting: value}, words, value, usual)
+        yield usual if value == sweep.usual else changed
+
+
+def _robustness(dataset: str) -> Iterator[Cell]:
+    for rate in SWEEPS["robustness"].values:
+        changes, words = {"mask_rate": rate} if rate else {}, f"r = {rate:g}"
+        plain = Cell(dataset, "sasrec", changes, words, rate)
+        yield from (plain, Cell(dataset, "sasrec-l", changes, words, rate, plain))
+
+
+_PARTS = {
+    "table2": _table2,
+    "controls": _controls,
+    "authors": _authors,
+    "ablation": _ablation,
+    "robustness": _robustness,
+}

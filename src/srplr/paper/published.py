@@ -20,9 +20,9 @@ _TABLE_2 = {
 }
 # Figure 2, read off the chart: Hit@10 for each dataset.
 _ABLATIONS = {
-    "attention": (420, 830, 600),
-    "not_operands": (510, 880, 620),
-    "features": (100, 120, 100),
+    "no attention": (420, 830, 600),
+    "no negation": (510, 880, 620),
+    "no feature network": (100, 120, 100),
 }
 # Table 3, for r = 0.1 to 0.5.
 _TABLE_3 = {
@@ -38,13 +38,14 @@ _TABLE_3 = {
 
 
 def published(cell: Cell, metric: str) -> float | None:
-    column = _ORDER.index(cell.dataset)
-    as_the_authors_ran_it = cell.model.endswith("-l") and "norm_penalty" in cell.changes
-    if not cell.changes or as_the_authors_ran_it:
-        return _TABLE_2[cell.model][column][METRICS.index(metric)] / 10_000
-    ((setting, value),) = cell.changes.items()
-    if setting in _ABLATIONS and not value and metric == "hit@10":
-        return _ABLATIONS[setting][column] / 10_000
-    if setting == "mask_rate" and (row := _TABLE_3.get((cell.dataset, cell.model, metric))):
-        return row[round(value * 10) - 1] / 10_000
-    return None
+    """The paper's figure for what this cell tries to reproduce, if it prints one."""
+    column, changes = _ORDER.index(cell.dataset), cell.changes
+    as_the_authors_ran_it = cell.model.endswith("-l") and "norm_penalty" in changes
+    figure = None
+    if not changes or as_the_authors_ran_it:
+        figure = _TABLE_2[cell.model][column][METRICS.index(metric)]
+    elif cell.variant in _ABLATIONS and metric == "hit@10":
+        figure = _ABLATIONS[cell.variant][column]
+    elif "mask_rate" in changes and (row := _TABLE_3.get((cell.dataset, cell.model, metric))):
+        figure = row[round(changes["mask_rate"] * 10) - 1]
+    return None if figure is None else figure / 10_000

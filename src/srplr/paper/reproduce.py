@@ -12,10 +12,10 @@ from srplr.errors import SettingsError
 from srplr.evaluation.protocol import Protocol, make_protocol
 from srplr.evaluation.runs import Run, run
 from srplr.ingest.reader import read_log
-from srplr.paper.grid import DATASETS, PARTS, Cell, cells
+from srplr.paper.grid import DATASETS, MODELS, PARTS, Cell, cells
 from srplr.progress import SILENT, Reporter
 from srplr.settings import Settings
-from srplr.training.presets import PAPER_MODELS, resolve
+from srplr.training.presets import resolve
 
 
 def plan(
@@ -25,7 +25,7 @@ def plan(
     values: Collection[float] = (),
 ) -> list[Cell]:
     """The cells of the chosen experiments. An empty choice means all."""
-    for chosen, known in ((parts, PARTS), (datasets, DATASETS), (models, PAPER_MODELS)):
+    for chosen, known in ((parts, PARTS), (datasets, DATASETS), (models, MODELS)):
         if unknown := [name for name in chosen if name not in known]:
             raise SettingsError(f"Unknown name '{unknown[0]}'. Choose from {', '.join(known)}.")
     planned = {
@@ -34,7 +34,7 @@ def plan(
         for part in parts or PARTS
         for cell in cells(part, dataset)
         if (not models or cell.model in models)
-        and (not values or cell.change is None or cell.change[1] in values)
+        and (not values or cell.value is None or cell.value in values)
     }
     if not planned:
         raise SettingsError("No run of the paper matches that choice.")

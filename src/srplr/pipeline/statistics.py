@@ -13,6 +13,11 @@ class Estimate(NamedTuple):
     low: float
     high: float
 
+    @property
+    def sign(self) -> int:
+        """1 or -1 where the whole interval is on that side of zero, and otherwise 0."""
+        return (self.low > 0) - (self.high < 0)
+
 
 def estimate(values: Array, users: Array) -> Estimate:
     """The mean over cases, with a t interval whose variance is clustered by user.
