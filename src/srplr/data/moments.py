@@ -9,8 +9,7 @@ from srplr.data.events import DAY, SECOND
 
 DateOrder = Literal["day-first", "month-first"]
 EARLIEST, LATEST = -(2**63) + 1, 2**63 - 1  # the years 1677 and 2262
-FIRST_ADVICE = "Give epoch seconds, or ISO such as 2024-05-01T09:30Z"
-_EPOCH = 10**8 * SECOND  # 1973. Smaller numbers count steps, not seconds since 1970.
+FIRST_EPOCH = 10**8 * SECOND  # 1973. Smaller numbers count steps, not seconds since 1970.
 UNIT_LIMITS = (9e9, 9e12, 9e15)  # of epochs in seconds, milliseconds and microseconds
 UNITS = (SECOND, 10**6, 10**3, 1)
 
