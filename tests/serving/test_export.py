@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 import torch
 from support import frame, ring
+from torch.onnx._internal.exporter import _onnx_program
 
 from srplr import Recommender
 from srplr.data.events import Events
@@ -42,6 +43,26 @@ def test_an_export_reproduces_the_network(name, tmp_path):
         histories = replace(Events.from_lists(lists, 30), liked=~disliked[real]).histories()
         inputs = {"items": codes, "lengths": lengths, "disliked": disliked.astype(np.float32)}
         np.testing.assert_allclose(session.run(["scores"], inputs)[0], scores(histories), atol=1e-4)
+
+
+def test_weights_too_large_for_one_file_lie_beside_the_graph(tmp_path, monkeypatch):
+    model = Recommender("sasrec", dim=16, max_history=6, layers=1, epochs=1).fit(frame(ring()))
+    inputs = {"items": [[3] * 6], "lengths": [2], "disliked": np.zeros((1, 6), np.float32)}
+    scores = []
+    for limit, beside in ((0, {"network.onnx.data"}), (2**30, set())):
+        monkeypatch.setattr(_onnx_program, "_LARGE_MODEL_THRESHOLD", limit)
+        written = export(model, tmp_path)
+        assert set(written) == set(tmp_path.iterdir())
+        assert {p.name for p in written} == {
+            "items.parquet",
+            "users.parquet",
+            "network.onnx",
+            *beside,
+        }
+        scores.append(
+            onnxruntime.InferenceSession(tmp_path / "network.onnx").run(["scores"], inputs)
+        )
+    np.testing.assert_allclose(*scores, atol=1e-6)
 
 
 def test_a_model_without_vectors_says_so(tmp_path):

@@ -1,5 +1,6 @@
 """The `srplr` command. Commands import the library when they run, so that --help is quick."""
 
+import io
 import os
 import sys
 from typing import NoReturn
@@ -51,6 +52,8 @@ def _root(context: typer.Context, version: bool = typer.Option(False, "--version
 
 def main(arguments: list[str] | None = None) -> NoReturn:
     """Run a command. A user's mistake becomes one line and a non-zero exit."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows has no λ and no Japanese
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         sys.exit(app(arguments, prog_name="srplr", standalone_mode=False))
     except typer.TyperException as error:

@@ -1,6 +1,7 @@
 """The network for other runtimes: vectors for an inner-product index, and an ONNX graph."""
 
 import logging
+import tempfile
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,7 +17,7 @@ from srplr.nn.packing import Packed
 from srplr.nn.srplr import SRPLR
 from srplr.placements.bulk import write
 from srplr.recommender import Recommender
-from srplr.storage.files import replacing
+from srplr.storage.files import PARTIAL, replacing
 
 LEFT_OUT = (
     "An export holds the network with its logic. It leaves out the counted rules, the ranker, "
@@ -53,8 +54,7 @@ def export(model: Recommender, folder: Path, onnx: bool = True) -> list[Path]:
     network = network.cpu().eval()
     paths = [folder / "items.parquet", folder / "users.parquet"]
     if onnx:
-        paths.append(folder / "network.onnx")
-        _write_onnx(network, paths[-1])
+        paths += _write_onnx(network, folder)
     ids, retired = state.log.items.ids, set(state.retired)
     columns = {
         "item": ids,
@@ -81,7 +81,8 @@ def _vectors(matrix: Tensor) -> pa.Array:
     return pa.FixedSizeListArray.from_arrays(matrix.flatten().numpy(), matrix.shape[1])
 
 
-def _write_onnx(network: SRPLR, path: Path) -> None:
+def _write_onnx(network: SRPLR, folder: Path) -> list[Path]:
+    """The graph, and above 1.5 GB the file of weights that PyTorch puts beside it."""
     import onnxscript  # noqa: F401  (so that a missing extra is reported as one)
 
     if network.encoder and network.settings.encoder == "caser":
@@ -103,5 +104,17 @@ def _write_onnx(network: SRPLR, path: Path) -> None:
             verbose=False,
         )
     assert program
-    with replacing(path) as partial:
-        program.save(partial, external_data=False)
+    graph, weights = folder / "network.onnx", folder / "network.onnx.data"
+    folder.mkdir(parents=True, exist_ok=True)
+    # The graph names its file of weights after itself, so both are written under their real names.
+    with tempfile.TemporaryDirectory(PARTIAL, ".", folder) as scratch:
+        program.save(Path(scratch, graph.name), external_data=False)
+        written = [path for path in (weights, graph) if Path(scratch, path.name).exists()]
+        if weights in written:  # an older graph must never meet these weights
+            graph.unlink(missing_ok=True)
+        for path in written:
+            with replacing(path) as partial:
+                Path(scratch, path.name).replace(partial)
+    if weights not in written:
+        weights.unlink(missing_ok=True)
+    return written
