@@ -16,7 +16,7 @@ def test_output_in_a_western_encoding_escapes_what_it_lacks(monkeypatch, tmp_pat
     Recommender("popular").fit(frame([[0, 1], [2, 1]]), titles, out=tmp_path / "model")
     pipe = io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True)
     monkeypatch.setattr(sys, "stdout", pipe)
-    for words in (["fit", "--help"], ["recommend", str(tmp_path / "model"), "--history", "0"]):
+    for words in (["fit", "--help"], ["recommend", str(tmp_path / "model"), "0"]):
         with pytest.raises(SystemExit) as stop:
             main(words)
         assert not stop.value.code
