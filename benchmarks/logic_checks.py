@@ -7,6 +7,8 @@ from dataclasses import replace
 import numpy as np
 import torch
 from scipy.special import expit, logit
+from srplr.training.presets import resolve
+from srplr.training.stages import fit
 
 from srplr import Item, Recommender
 from srplr.data.splits import cases_of
@@ -18,8 +20,6 @@ from srplr.pipeline.statistics import estimate
 from srplr.pipeline.top import tiles, top_lists
 from srplr.settings import Reading
 from srplr.tabular import interval
-from srplr.training.presets import resolve
-from srplr.training.stages import fit
 
 CASES = 200
 HELD_SHARE = 0.2

@@ -22,7 +22,6 @@ def evaluated(*options: object) -> tuple[dict, float]:
 def product_seconds() -> float:
     """An epoch's three softmax products at d = 64, at this machine's rate for square matrices."""
     import torch
-
     from srplr.training.presets import build_network, resolve
 
     dtype = build_network(resolve({"model": "sasrec"}), 1, 1).product_type

@@ -8,14 +8,14 @@ import sys
 import time
 
 import numpy as np
+from srplr.training.presets import resolve
+from srplr.training.stages import fit
+from srplr.training.update import update
 
 from srplr.evaluation.protocol import cut_time, scored_against, split_by_time
 from srplr.evaluation.runs import score
 from srplr.ingest.merging import merge
 from srplr.ingest.reader import read_log
-from srplr.training.presets import resolve
-from srplr.training.stages import fit
-from srplr.training.update import update
 
 TENTHS = (7, 8, 9)
 

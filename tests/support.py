@@ -5,7 +5,13 @@ import sys
 import numpy as np
 import pyarrow as pa
 
+from srplr.data.catalogue import Catalogue
 from srplr.data.events import Events
+from srplr.data.log import Log
+from srplr.data.vocabulary import Vocabulary
+from srplr.pipeline.pipeline import Pipeline
+from srplr.recipes import RECIPES, settings_for
+from srplr.signals import Signal, View
 
 SRPLR = [sys.executable, "-m", "srplr"]
 TINY = {"dim": 32, "max_history": 12, "device": "cpu"}
@@ -44,6 +50,41 @@ def events_of(log):
     }
 
 
+def log_of(events, timed=False):
+    users, items = (Vocabulary([*map(str, range(n))]) for n in (events.n_users, events.n_items))
+    return Log(events, users, Catalogue(items), timed)
+
+
+class FixedScores(Signal):
+    """Its prior is what a function makes of the number of histories."""
+
+    name = "fixed"
+
+    def __init__(self, scores):
+        self.scores = scores
+
+    def view(self, histories):
+        view = View(self, histories)
+        view.add_prior = lambda prior: np.add(prior, self.scores(len(prior)), out=prior)
+        return view
+
+
+def fixed_pipeline(events, scores):
+    return Pipeline([FixedScores(scores)], None, log_of(events))
+
+
+def new_network(chosen, events):
+    settings = settings_for(chosen)
+    signal = RECIPES[settings.model].signals[0](settings)
+    return signal.build(events.n_items, events.n_users)
+
+
+def weights_of(model):
+    pipeline = model.state.pipeline
+    owners = pipeline.signals | ({"ranker": pipeline.ranker} if pipeline.ranker else {})
+    return {(name, k): v for name, owner in owners.items() for k, v in owner.state().items()}
+
+
 def same_weights(first, second):
-    a, b = first.state.model.state_dict(), second.state.model.state_dict()
-    return a.keys() == b.keys() and all(a[name].equal(b[name]) for name in a)
+    a, b = weights_of(first), weights_of(second)
+    return a.keys() == b.keys() and all(np.array_equal(a[name], b[name]) for name in a)

@@ -1,25 +1,29 @@
 """The public object."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from srplr.data.live import LiveLog
 from srplr.data.log import Log
 from srplr.data.vocabulary import Id
 from srplr.errors import SrplrError, TrainingError
+from srplr.ingest.observed import observed_events
 from srplr.nn import cluster
 from srplr.placements.api import Placements
 from srplr.placements.engine import Engine
 from srplr.placements.request import Request
 from srplr.placements.steering import resolve
 from srplr.progress import Reporter
+from srplr.recipes import applicable, settings_for
+from srplr.recipes.state import State
 from srplr.settings import Reading, Settings, separate, validated
+from srplr.signals import Training
 from srplr.storage import folder
-from srplr.training import presets
-from srplr.training.state import State
 
 if TYPE_CHECKING:
     from srplr.ingest.tables import Source
@@ -30,16 +34,16 @@ Folder = str | os.PathLike[str]
 class Recommender(Placements):
     """Learns from a log of who touched what and when, and recommends in the log's own ids.
 
-    `options` are the fields of `Settings` and `Reading`. Reading and training are imported
-    where they are used, so that loading a model and asking it starts quickly.
+    `options` are the settings of the model's parts, and those of `Reading`. Reading and training
+    are imported where they are used, so that loading a model and asking it starts quickly.
     """
 
     def __init__(self, model: str = "auto", *, progress: bool = False, **options: Any) -> None:
         self._chosen, self._reading = separate({"model": model, **options})
-        presets.resolve(self._chosen)
+        settings_for(self._chosen)
         validated(Reading, self._reading)
         self._reporter = Reporter(progress and cluster.rank() == 0)
-        self._fitted: tuple[State, Engine] | None = None
+        self._fitted: tuple[State, LiveLog] | None = None
 
     def fit(
         self,
@@ -49,26 +53,49 @@ class Recommender(Placements):
         out: Folder | None = None,
         **options: Any,
     ) -> Self:
-        """Train on a path, dataset name or frame. `items` gives titles and categories.
+        """Train on a path, dataset name or frame. `items` is a table of their attributes.
 
         With `out`, the model is saved there, and a run that was killed resumes from its last epoch.
         """
         from srplr.ingest.inspection import describe, short_form
         from srplr.ingest.reader import read_log
-        from srplr.training.stages import fit
+        from srplr.recipes.fitting import fit
 
-        chosen, reading = separate(options)
+        given, reading = separate(options)
+        switched = {key: given[key] for key in ("model", "encoder", "logic") if key in given}
+        chosen = applicable(self._chosen | switched) | given
+        settings_for(chosen)
         with self._saving_to(out) as checkpoints:
             log = read_log(events, validated(Reading, self._reading | reading), items).prepared()
             self._reporter.say(short_form(describe(log)))
-            settings = presets.resolve(self._chosen | chosen, log.events)
+            settings = settings_for(chosen, log)
             self._adopt(fit(log, settings, checkpoints, self._reporter))
-            fault = self.state.course.fault
+            fault = self.state.training.fault
             if fault and out and folder.revision(Path(out)):
                 raise TrainingError(f"{fault} The earlier model in {out} was kept.")
         if fault:
             raise TrainingError(f"{fault} The best weights before that were kept.")
         return self
+
+    def observe(self, events: "Source | Sequence[Mapping[str, Any]]") -> dict[str, Any]:
+        """Take events in at once, without training: histories and counts change in place.
+
+        `events` is a frame, a path, or dicts of user, item, and perhaps time (now) and type.
+        One that the model already has is not counted again. A later `update` learns from them.
+        """
+        state, live = self._require_fitted()
+        users, items, added = len(live.users), len(live.catalogue), live.added
+        new, left_out = observed_events(events, live.log)
+        if new:
+            state.pipeline.observe(*live.add(new))
+        if known := len(new) - (live.added - added):
+            left_out["already in the model"] = known
+        return {
+            "new_events": live.added - added,
+            "new_users": len(live.users) - users,
+            "new_items": len(live.catalogue) - items,
+            "left_out": left_out,
+        }
 
     def update(
         self,
@@ -78,63 +105,78 @@ class Recommender(Placements):
         retire: Iterable[Id] = (),
         restore: Iterable[Id] = (),
         out: Folder | None = None,
+        device: str = "auto",
+        encode_text: bool = True,
         **reading: Any,
     ) -> dict[str, Any]:
-        """Learn from new events, users and items, and stop or resume recommending some items.
+        """Learn from new and observed events; add or change items; retire or restore some.
 
-        Events that the model already has are not counted again. Returns what changed.
+        Events that the model already has are not counted again. Items alone need no training.
+        Without `encode_text`, their text waits for a later update. Returns what changed.
         """
         from srplr.ingest.updating import take_in
-        from srplr.training.update import update
+        from srplr.recipes import updating
+        from srplr.recipes.text_model import with_text_vectors
 
-        state, old = self.state, self.state.log
+        retire, restore = (Request.of({"exclude": names}).exclude for names in (retire, restore))
+        learns = events is not None or (items is None and not retire and not restore)
         with self._saving_to(out) as checkpoints:
-            events = None if _is_empty_folder(events) else events
-            log, is_new, account = take_in(old, events, items, **reading)
-            state = (
-                update(state, log, is_new, checkpoints, self._reporter)
-                if is_new.any()
-                else replace(state, log=log)
-            )
-            (retired, unknown), (restored, also_unknown) = (
-                _ids(log, names) for names in (retire, restore)
-            )
-            kept = frozenset({*state.retired, *retired} - {*restored})
-            log = replace(state.log, catalogue=replace(state.log.catalogue, retired=kept))
-            self._adopt(replace(state, log=log))
+            state, live = self.state if learns else self._require_fitted()[0], self._live
+            old, events = live.log, None if _is_empty_folder(events) else events
+            log, is_new, summary = take_in(old, events, items, **reading)
+            if name := state.settings.get("text_model"):
+                encoder, before = name if encode_text else None, old.catalogue
+                log = log.with_catalogue(
+                    with_text_vectors(log.catalogue, encoder, before, self._reporter)
+                )
+            (retired, unknown), (restored, also_unknown) = _ids(log, retire), _ids(log, restore)
+            kept = frozenset({*log.catalogue.retired, *retired} - {*restored})
+            log = log.with_catalogue(replace(log.catalogue, retired=kept))
+            if learns and (is_new.any() or log.events.pending.any()):
+                training = Training(0, device, checkpoints, self._reporter)
+                self._adopt(updating.update(state, log, is_new, training))
+            else:
+                updating.read_items(state.pipeline, log.catalogue, old.catalogue)
+                live.log = log
+                self._adopt(replace(state, log=log), live)
         return {
             "new_events": int(is_new.sum()),
             "new_users": len(log.users) - len(old.users),
             "new_items": len(log.items) - len(old.items),
-            "retired": len(self.state.retired),
-            "left_out": account.left_out,
+            "changed_items": len(log.catalogue.changes_since(old.catalogue)[1]),
+            "retired": len(kept),
+            "left_out": summary.left_out,
             "ignored": unknown + also_unknown,
         }
 
-    def forget(self, *users: Id) -> list[str]:
-        """Delete users' stored histories. Returns those who were not known. Save afterwards."""
-        from srplr.training.update import forget
+    def forget(self, *users: Id, at: int | None = None) -> list[str]:
+        """Delete users' histories, and any of their events up to now that are still to come.
 
-        codes = self.state.log.users.codes(users)
-        if (codes >= 0).any():
-            self._adopt(forget(self.state, codes[codes >= 0].tolist()))
+        `at` is another moment, in nanoseconds. Returns those who were not known. Save afterwards.
+        """
+        from srplr.recipes.updating import forget
+
+        state = self.state
+        codes = state.log.users.codes(users)
+        self._adopt(forget(state, state.log.forgetting(users, at)))
         return [str(user) for user, code in zip(users, codes, strict=True) if code < 0]
 
     def info(self) -> dict[str, Any]:
-        state, sequences = self.state, self.state.log.events
+        state, live = self._require_fitted()
         return {
             "model": state.settings.model,
-            "users": sequences.n_users,
-            "items": sequences.n_items,
-            "events": len(sequences.items),
-            "logic": state.settings.logic != "none",
-            "baskets": sequences.baskets,
+            "users": len(live.users),
+            "items": len(live.catalogue),
+            "events": len(live.log.events) + live.added,
+            "logic": state.settings.get("logic", "none") != "none",
+            "signals": list(state.pipeline.signals),
+            "baskets": live.log.events.baskets,
             "seen": "mask" if state.mask_seen else "keep",
-            "retired": len(state.retired),
+            "retired": len(live.catalogue.retired),
             "updates": state.updates,
-            "best_epoch": state.course.best_epoch,
+            "best_epoch": state.training.best_epoch,
             "check": state.check,
-            "settings": asdict(state.settings),
+            "settings": state.settings.to_dict(),
         }
 
     def save(self, path: Folder) -> None:
@@ -144,34 +186,42 @@ class Recommender(Placements):
     @classmethod
     def load(cls, path: Folder, *, progress: bool = False) -> Self:
         state = State.load(Path(path).expanduser())
-        loaded = cls(progress=progress, **asdict(state.settings), **asdict(state.log.reading))
+        loaded = cls(progress=progress, **state.settings.chosen, **asdict(state.log.reading))
         loaded._adopt(state)
         return loaded
 
     @property
     def settings(self) -> Settings:
-        return self._fitted[0].settings if self._fitted else presets.resolve(self._chosen)
+        return self._fitted[0].settings if self._fitted else settings_for(self._chosen)
 
     @property
     def state(self) -> State:
+        """All that the model knows. After `observe`, this takes a pass over all events."""
+        state, live = self._require_fitted()
+        if live.added or len(live.users) > live.log.events.n_users:
+            self._adopt(replace(state, log=live.merged()))
         return self._require_fitted()[0]
 
     @property
-    def _engine(self) -> Engine:
+    def _live(self) -> LiveLog:
         return self._require_fitted()[1]
+
+    @cached_property
+    def _engine(self) -> Engine:
+        return Engine(*self._require_fitted())
 
     @property
     def _model_name(self) -> str:
         return self.settings.model
 
-    def _require_fitted(self) -> tuple[State, Engine]:
+    def _require_fitted(self) -> tuple[State, LiveLog]:
         if self._fitted is None:
             raise SrplrError("This recommender has not been fitted. Call fit or load first.")
         return self._fitted
 
-    def _adopt(self, state: State) -> None:
-        engine = Engine(state.model, state.log, state.mask_seen, state.calibration, state.retired)
-        self._fitted = state, engine
+    def _adopt(self, state: State, live: LiveLog | None = None) -> None:
+        self._fitted = state, live or LiveLog(state.log, state.pace)
+        self.__dict__.pop("_engine", None)
 
     @contextmanager
     def _saving_to(self, out: Folder | None) -> Iterator[Path | None]:
@@ -192,8 +242,8 @@ def _is_empty_folder(source: object) -> bool:
     return path is not None and path.is_dir() and not any(path.iterdir())
 
 
-def _ids(log: Log, names: Iterable[Id]) -> tuple[list[str], list[str]]:
+def _ids(log: Log, names: Sequence[str]) -> tuple[list[str], list[str]]:
     from srplr.placements.lookup import Lookup
 
-    codes, unknown = resolve(Lookup(log), Request.of({"exclude": names}).exclude, every_match=True)
+    codes, unknown = resolve(Lookup(log), names, every_match=True)
     return [log.items.ids[code] for code in codes], unknown

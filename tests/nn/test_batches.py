@@ -1,4 +1,3 @@
-from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -8,9 +7,13 @@ from hypothesis import strategies as st
 from support import random_sequences
 
 from srplr.data.events import Events
-from srplr.data.log import repeats_earlier_file
 from srplr.nn.batches import Epoch, Examples
-from srplr.settings import Settings
+from srplr.recipes import settings_for
+
+
+def paper_settings(**chosen):
+    return settings_for({"model": "sasrec", **chosen})
+
 
 CPU = torch.device("cpu")
 
@@ -25,7 +28,7 @@ def contexts(batch):
 @given(st.integers(0, 999), st.integers(1, 9), st.integers(1, 40), st.integers(1, 3))
 def test_every_target_is_used_once_after_its_own_past(seed, window, size, world):
     sequences = random_sequences(seed=seed, longest=25)
-    epoch = Epoch(Examples(sequences), Settings(max_history=window, batch_size=size), [seed])
+    epoch = Epoch(Examples(sequences), paper_settings(max_history=window, batch_size=size), [seed])
     met = []
     for batch in (b for rank in range(world) for b in epoch.batches(CPU, rank, world) if b.share):
         met += batch.events.tolist()
@@ -48,14 +51,14 @@ def test_baskets_are_predicted_from_earlier_times_and_dislikes_are_no_targets():
         liked=np.array([1, 1, 1, 0, 1, 1], bool),
         baskets=True,
     )
-    (batch,) = Epoch(Examples(sequences), Settings(), [0]).batches(CPU)
+    (batch,) = Epoch(Examples(sequences), paper_settings(), [0]).batches(CPU)
     assert batch.targets.tolist() == [2, 4, 5]
     assert contexts(batch) == [[0, 1], [0, 1], [0, 1, 2, 3, 4]]
 
 
 def test_masking_thins_histories_and_keeps_targets():
     sequences = Events.from_lists([range(40)] * 30, 40)
-    (batch,) = Epoch(Examples(sequences), Settings(mask_rate=0.3), [0]).batches(CPU)
+    (batch,) = Epoch(Examples(sequences), paper_settings(mask_rate=0.3), [0]).batches(CPU)
     seen = contexts(batch)
     assert len(seen) > 0.97 * 39 * 30
     assert all(max(context) < target for context, target in zip(seen, batch.targets, strict=True))
@@ -73,11 +76,3 @@ def test_a_partner_is_another_example_with_the_same_target():
     examples = Examples(Events.from_lists([[0, 1], [2, 1], [3, 1], [0, 2]], 4))
     partners = examples.partners(np.array([1, 7] * 50), np.random.default_rng(0))
     assert (set(partners[::2]), set(partners[1::2])) == ({3, 5}, {7})
-
-
-@given(st.lists(st.tuples(*[st.integers(0, 1)] * 3, st.integers(0, 2)), min_size=1, max_size=40))
-def test_overlapping_files_keep_the_most_copies_that_any_one_has(rows):
-    repeated = repeats_earlier_file(*np.array(rows).T)
-    files = [Counter(row[:3] for row in rows if row[3] == number) for number in range(3)]
-    kept = Counter(row[:3] for row, gone in zip(rows, repeated, strict=True) if not gone)
-    assert kept == files[0] | files[1] | files[2]

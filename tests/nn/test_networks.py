@@ -3,16 +3,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from support import random_sequences
+from support import new_network, random_sequences
 from torch import nn
 from torch.distributions import Beta, kl_divergence
 from torch.testing import assert_close
 
 from srplr.data.events import Events
-from srplr.encoders.layers import Dropout
 from srplr.nn.batches import Epoch, Examples
+from srplr.nn.encoders.layers import Dropout
 from srplr.nn.packing import pack
-from srplr.training.presets import PAPER_MODELS, build_network, resolve
+from srplr.paper.grid import MODELS as PAPER_MODELS
 
 CPU = torch.device("cpu")
 PACKED = ["auto", "sasrec", "sasrec-l", "gru4rec-l", "caser-l"]
@@ -20,15 +20,15 @@ PACKED = ["auto", "sasrec", "sasrec-l", "gru4rec-l", "caser-l"]
 
 def network_for(name, sequences, **settings):
     torch.manual_seed(0)
-    chosen = resolve({"model": name, "dim": 8, "max_history": 10} | settings)
-    network = build_network(chosen, sequences.n_items, sequences.n_users).eval()
+    chosen = {"model": name, "dim": 8, "max_history": 10, "look_ahead": 0} | settings
+    network = new_network(chosen, sequences).eval()
     for parameter in network.parameters():  # far from the start, where a leak could hide
         parameter.data += 0.3 * torch.randn_like(parameter)
     return network
 
 
 def only_batch(network, sequences):
-    (batch,) = Epoch(Examples(sequences), replace(network.settings, look_ahead=0), [0]).batches(CPU)
+    (batch,) = Epoch(Examples(sequences), network.settings, [0]).batches(CPU)
     return batch
 
 
@@ -104,7 +104,13 @@ def test_only_duorec_drops_out_the_logics_input(name, drops):
 @pytest.mark.parametrize("name", ["sasrec-l", "linn", "ncr"])
 def test_a_full_softmax_keeps_the_tables_gradient_sparse(name):
     sequences = random_sequences()
-    network = network_for(name, sequences, sparse=True, negatives=0, norm_penalty=0.1)
+    network = network_for(
+        name,
+        sequences,
+        sparse=True,
+        negatives=0,
+        **{"norm_penalty": 0.1} if name == "sasrec-l" else {},
+    )
     network(only_batch(network, sequences)).backward()
     assert network.table.weight.grad.is_sparse
 
@@ -141,7 +147,7 @@ def test_casers_filters_are_convolutions():
 def test_split_scoring_equals_the_whole_expression(name):
     sequences = random_sequences()
     network = network_for(name, sequences, max_history=20)
-    scores = network.score(sequences.histories()).coarse
+    scores = network.score(sequences.histories())
     for user, (start, end) in enumerate(
         zip(sequences.offsets, sequences.offsets[1:], strict=False)
     ):
@@ -174,7 +180,7 @@ def test_neural_logic_ranks_each_target_against_its_rivals(name, settings, rival
     sequences = Events.from_lists([[0, 1, 2]], 4)  # item 3 is the only possible negative
     network = network_for(name, sequences, **settings)
     network.regulariser = lambda *_: 0
-    scores = network.score(sequences.before(np.array([1, 2]))).coarse
+    scores = network.score(sequences.before(np.array([1, 2])))
     losses = [-scores[t - 1, [t, *rivals(t)]].log_softmax(0)[0] for t in (1, 2)]
     assert_close(network(only_batch(network, sequences)), sum(losses) / 2, atol=1e-4, rtol=1e-4)
 

@@ -2,14 +2,11 @@ import math
 
 import numpy as np
 import pytest
-import torch
 from scipy import stats
-from support import random_sequences
+from support import fixed_pipeline, random_sequences
 
 from srplr.data.events import Events
 from srplr.data.splits import cases_of, leave_one_out
-from srplr.models.popular import Popular
-from srplr.nn.base import Model, Scores
 from srplr.pipeline.metrics import Outcomes, measure
 from srplr.pipeline.statistics import estimate
 
@@ -34,7 +31,7 @@ def test_a_rank_counts_every_item_that_scores_at_least_as_well(n_items):
     counts = np.random.default_rng(0).integers(8, size=n_items)
     sequences = random_sequences(users=200, items=n_items)
     cases = last_events(sequences)
-    kept, masked = measure(Popular(counts), cases, [False, True])
+    kept, masked = measure(fixed_pipeline(sequences, lambda _: counts), cases, [False, True])
     for case, target in enumerate(cases.targets):
         seen = set(sequences.items[cases.histories.starts[case] : cases.histories.ends[case]])
         ahead = set(np.flatnonzero(counts >= counts[target]))
@@ -46,18 +43,13 @@ def test_a_rank_counts_every_item_that_scores_at_least_as_well(n_items):
 
 
 def test_a_constant_model_is_no_better_than_chance_and_a_random_one_is_at_it():
-    class Random(Model):
-        n_items = 100
-
-        def score(self, histories):
-            return Scores(torch.rand(len(histories), 100))
-
-    torch.manual_seed(0)
-    cases = last_events(random_sequences(users=4000, items=100))
-    assert measure(Popular(np.ones(100)), cases, [False])[0].metric("hit@10").mean() == 0
-    assert measure(Random(), cases, [False])[0].metric("hit@10").mean() == pytest.approx(
-        0.1, abs=0.015
-    )
+    events, rng = random_sequences(users=4000, items=100), np.random.default_rng(0)
+    constant = fixed_pipeline(events, lambda _: 1)
+    random = fixed_pipeline(events, lambda rows: rng.random((rows, 100)))
+    assert measure(constant, last_events(events), [False])[0].metric("hit@10").mean() == 0
+    assert measure(random, last_events(events), [False])[0].metric(
+        "hit@10"
+    ).mean() == pytest.approx(0.1, abs=0.015)
 
 
 def test_leave_one_out_takes_the_last_event_of_users_with_three():

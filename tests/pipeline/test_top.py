@@ -1,23 +1,27 @@
+import numpy as np
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from support import random_sequences
+from support import fixed_pipeline, random_sequences
 
-from srplr.nn.base import Scores
 from srplr.nn.products import inner_products
 from srplr.pipeline import top
-from srplr.pipeline.top import shortlist, top_k
+from srplr.signals.pool import NO_ITEM, Pool
 
 
-@given(st.integers(2000, 5000), st.integers(1, 120), st.sampled_from([3, 10**6]))
-def test_the_grouped_top_k_equals_a_full_sort(items, k, levels):
-    generator = torch.Generator().manual_seed(items)
-    scores = torch.randint(levels, (30, items), generator=generator).float()
-    scores[0, -1], scores[1, 5:] = 2e6, -torch.inf
-    best, chosen = top_k(scores, k)
-    assert best.sort(descending=True).values.equal(scores.sort(descending=True).values[:, :k])
-    assert scores.gather(1, chosen).equal(best)
-    assert all(len(set(row)) == k for row in chosen.tolist())
+@given(st.integers(200, 3000), st.integers(1, 120), st.sampled_from([3, 10**6]))
+def test_two_offers_take_what_a_full_sort_of_the_allowed_items_would(items, k, levels):
+    rng = np.random.default_rng(items)
+    scores = rng.integers(levels, size=(5, items)).astype(np.float32)
+    allowed, bias = rng.random(scores.shape) < 0.8, np.where(rng.random(items) < 0.2, -np.inf, 0)
+    allowed[1, 5:] = False
+    total = np.where(allowed, scores + bias, -np.inf)
+    pool = Pool(allowed, bias.astype(np.float32))
+    pool.offer(scores, k)
+    pool.offer(scores, 7)
+    found = np.where(pool.items == NO_ITEM, -np.inf, np.take_along_axis(total, pool.items, 1))
+    assert found.tolist() == (-np.sort(-total))[:, : k + 7].tolist()
+    assert all(len({*row} - {NO_ITEM}) == (row != NO_ITEM).sum() for row in pool.items)
 
 
 @given(st.sampled_from([1, 2, 8, 20]), st.booleans())
@@ -27,13 +31,14 @@ def test_every_route_to_the_inner_products_agrees(rows, by_column):
     torch.testing.assert_close(found, (queries[:, None] * vectors).sum(-1))
 
 
-def test_a_shortlist_bars_seen_items_and_leaves_the_scores_as_they_were():
-    histories, coarse = random_sequences().histories(), torch.randn(12, 20)
-    scores = Scores(coarse.clone())
-    candidates, allowed = shortlist(scores, histories, 20, mask_seen=True)
-    seen = histories.source.items[: histories.ends[0]]
-    assert set(candidates[0][~allowed[0]].tolist()) == set(seen.tolist())
-    assert scores.coarse.equal(coarse)
+def test_seen_items_are_barred_on_request_and_dislikes_always():
+    events = random_sequences()
+    events.liked[0] = False
+    own, every = set(events.items[: events.offsets[1]]), set(events.items)
+    pipeline = fixed_pipeline(events, lambda _: 0)
+    masked, kept = top.top_lists(pipeline, events.histories(), 20, [True, False])
+    assert set(masked.items[0]) == every - own | {NO_ITEM}
+    assert set(kept.items[0]) == every - {events.items[0]} | {NO_ITEM}
 
 
 def test_several_threads_give_the_lists_of_one(shop_model, monkeypatch):

@@ -18,11 +18,11 @@ from srplr.serving.export import export
 def test_an_export_reproduces_the_network(name, tmp_path):
     model = Recommender(name, dim=16, max_history=6, epochs=3, device="cpu").fit(frame(ring()))
     export(model, tmp_path)
-    network = getattr(model.state.model, "network", model.state.model)
+    network = model.state.pipeline.signals["network"].network
 
     def scores(histories):
         with torch.no_grad():
-            return network.score(histories).coarse.numpy()
+            return network.score(histories).numpy()
 
     users, items = (pd.read_parquet(tmp_path / f"{kind}.parquet") for kind in ("users", "items"))
     assert (users.user.tolist(), items.item.tolist()) == (

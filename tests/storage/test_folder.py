@@ -16,22 +16,6 @@ def folder(shop_folder, tmp_path):
     return Path(shutil.copytree(shop_folder, tmp_path / "model"))
 
 
-@pytest.mark.parametrize(
-    "saved",
-    sorted(FORMATS.glob("*/*/expected.json")),
-    ids=lambda p: str(p.parent.relative_to(FORMATS)),
-)
-def test_models_saved_in_every_format_still_open(saved):
-    model = Recommender.load(saved.parent)
-    for example in json.loads(saved.read_text()):
-        answer = model.recommend(**example["request"])
-        assert {e.item: e.score for e in answer} == pytest.approx(example["scores"], abs=1e-3)
-
-
-def test_the_present_format_has_saved_examples():
-    assert list((FORMATS / str(storage.FORMAT_VERSION)).glob("*/expected.json"))
-
-
 @pytest.mark.parametrize("part", ["model", "settings", "ids", "weights", "histories"])
 @pytest.mark.parametrize("damage", ["cut", "flip", "delete"])
 def test_damage_gets_a_clear_error_and_a_new_save_mends_it(folder, part, damage, shop_model):

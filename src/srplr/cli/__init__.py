@@ -15,6 +15,7 @@ EXTRAS = {
     "fastapi": "serve",
     "uvicorn": "serve",
     "prometheus_client": "serve",
+    "sentence_transformers": "text",
     "matplotlib": "report",
     "onnx": "onnx",
     "onnxscript": "onnx",

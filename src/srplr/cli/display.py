@@ -48,15 +48,17 @@ def ignored_lines(names: list[str]) -> list[str]:
 
 def check_text(check: dict[str, Any] | None) -> str:
     if check is None:
-        return "There were too few events to hold out for a comparison with popularity."
-    _, low, high = check["difference"]
+        return "There were too few events to hold out for a comparison with simple counting."
+    rival = check.get("best_simple") or check | {"name": "popularity", "ndcg@10": check["popular"]}
+    _, low, high = rival["difference"]
     verdict = (
         "better than" if low > 0 else "worse than" if high < 0 else "not clearly different from"
     )
     return (
-        f"On {check['cases']:,} held-out cases it was {verdict} popularity: NDCG@10 "
-        f"{check['ndcg@10']:.4f} against {check['popular']:.4f}, "
-        f"a difference of {interval(*check['difference'], signed=True)}."
+        f"On {check['cases']:,} held-out cases it was {verdict} the best simple recommender "
+        f"({rival['name']}): NDCG@10 {check['ndcg@10']:.4f} against {rival['ndcg@10']:.4f}, "
+        f"a difference of {interval(*rival['difference'], signed=True)}. "
+        f"All-time popularity has {check['popular']:.4f}."
     )
 
 

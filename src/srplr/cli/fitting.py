@@ -10,7 +10,7 @@ import srplr
 from srplr.cli import display
 from srplr.cli.options import AsJson, Events, Items, ModelFolder, Quiet, with_options
 from srplr.errors import SettingsError
-from srplr.settings import Reading, Settings
+from srplr.settings import PARTS, Reading
 
 
 def demo(
@@ -66,7 +66,7 @@ def inspect(
         print(display.inspection_text(facts))
 
 
-@with_options(Settings, Reading)
+@with_options(*PARTS, Reading)
 def fit(
     events: Events,
     out: Annotated[Path, Option(metavar="DIR", help="The model folder to write.")],
@@ -98,6 +98,7 @@ def update(
         Path | None, Option(help="The same for a file of items, one a line.")
     ] = None,
     restore: Annotated[list[str] | None, Option(metavar="ITEM", help="Undo --retire.")] = None,
+    device: Annotated[str, Option(help="cpu, cuda, cuda:1, ... or auto.")] = "auto",
     as_json: AsJson = False,
     quiet: Quiet = False,
     *,
@@ -115,14 +116,20 @@ def update(
     with writing(folder):
         model = srplr.Recommender.load(folder, progress=not quiet)
         change = model.update(
-            events, items, retire=retired, restore=restore or (), out=folder, **options
+            events,
+            items,
+            retire=retired,
+            restore=restore or (),
+            out=folder,
+            device=device,
+            **options,
         )
     if as_json:
         display.print_json(change)
         return
     print(
         "Added {new_events:,} events, {new_users:,} users and {new_items:,} items. "
-        "Retired items: {retired:,}.".format(**change)
+        "Changed items: {changed_items:,}. Retired items: {retired:,}.".format(**change)
     )
     for line in left_out_lines(change["left_out"]) + display.ignored_lines(change["ignored"]):
         print(line)

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from srplr.settings import read_toml, separate
+from srplr.settings import PARTS, Reading, names, read_toml, refuse_unknown
 
 Events = Annotated[
     str, Argument(metavar="EVENTS", help="A file, folder or glob of events, or a dataset's name.")
@@ -35,7 +35,9 @@ def with_options(*kinds: type, without: Collection[str] = ()) -> Callable[[Comma
         @functools.wraps(command)
         def wrapper(config: Path | None, **arguments: Any) -> None:
             from_file = read_toml(config) if config else {}
-            separate(from_file)  # refuses unknown keys; known ones of no use here are passed over
+            refuse_unknown(
+                from_file, names(*PARTS, Reading)
+            )  # others of no use here are passed over
             options = {e.name: from_file[e.name] for e in entries if e.name in from_file}
             for entry in entries:
                 if (value := arguments.pop(entry.name)) not in (None, []):

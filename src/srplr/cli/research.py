@@ -12,12 +12,12 @@ import srplr
 from srplr.cli import display
 from srplr.cli.options import AsJson, Cut, Events, Items, Quiet, Split, split_commas, with_options
 from srplr.errors import SettingsError
-from srplr.settings import Reading, Settings
+from srplr.settings import PARTS, Reading
 
 Seeds = Annotated[int, Option(min=1, help="Runs of each model, with consecutive seeds.")]
 
 
-@with_options(Settings, Reading)
+@with_options(*PARTS, Reading)
 def evaluate(
     events: Events,
     items: Items = None,
@@ -38,7 +38,7 @@ def evaluate(
         print(display.evaluation_text(result))
 
 
-@with_options(Settings, Reading, without=("model",))
+@with_options(*PARTS, Reading, without=("model",))
 def compare(
     events: Events,
     models: Annotated[list[str], Option(help="Such as sasrec,sasrec-l,sasrec:dim=128.")],

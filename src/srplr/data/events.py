@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 ANONYMOUS = -1
 SECOND = 10**9
+CONTEXT_EVENTS = 2000  # of a user's, before a new one, that counting looks back on
 DAY = 86_400 * SECOND
 # What every event has. Code that copies, joins or stores events goes through this table.
 COLUMNS: dict[str, type] = {
@@ -131,6 +132,16 @@ class Events:
         return repeated
 
     @cached_property
+    def occurrences(self) -> Array:
+        """For each liked event, how many times its user had liked its item before, up to 255."""
+        events = np.flatnonzero(self.liked)
+        events = events[np.argsort(self.items[events], kind="stable")]
+        first, places = run_starts(self.items[events], self.owners[events]), np.arange(len(events))
+        counts = np.zeros(len(self), np.uint8)
+        counts[events] = np.minimum(places - np.maximum.accumulate(places * first), 255)
+        return counts
+
+    @cached_property
     def digest(self) -> str:
         digest = hashlib.sha256(f"{self.n_items} {self.baskets}".encode())
         for array in (self.items, self.offsets, self.times, self.liked):
@@ -146,30 +157,73 @@ class Events:
         taken: dict[str, Any] = {name: column[index] for name, column in self.columns.items()}
         return replace(self, offsets=offsets, **taken)
 
+    def joined(self, later: "Events") -> tuple[Self, Array]:
+        """With the events of `later` in each user's order of time, and which those are."""
+        owners = np.concatenate([self.owners, later.owners])
+        both: dict[str, Any] = {
+            name: np.concatenate([column, later.columns[name]])
+            for name, column in self.columns.items()
+        }
+        order = np.lexsort((both["times"], owners))
+        offsets = offsets_of(np.bincount(owners, minlength=max(self.n_users, later.n_users)))
+        n_items = max(self.n_items, later.n_items)
+        return replace(self, n_items=n_items, **both).take(order, offsets), order >= len(self)
+
+    def around(self, new: Array, *, until_newest: bool = False) -> tuple[Self, Array]:
+        """The histories that hold the sorted events `new`, and where those lie in them.
+
+        With `until_newest`, each ends with its last new event.
+        """
+        users = self.owners[new]
+        firsts = np.flatnonzero(run_starts(users))
+        starts = np.maximum(self.offsets[users[firsts]], new[firsts] - CONTEXT_EVENTS)
+        ends = self.offsets[users[firsts] + 1]
+        if until_newest:
+            ends = new[np.append(firsts[1:], len(new))[: len(firsts)] - 1] + 1
+        index = spans(starts, ends)[1]
+        is_new = np.zeros(len(index), bool)
+        is_new[np.searchsorted(index, new)] = True
+        return self.take(index, offsets_of(ends - starts)), is_new
+
     def histories(self, users: Array | None = None) -> "Histories":
+        """Users' whole histories, as of the newest event among them."""
         users = np.arange(self.n_users) if users is None else users
-        return Histories(self, self.offsets[users], self.offsets[users + 1], users)
+        starts, ends = self.offsets[users], self.offsets[users + 1]
+        newest = self.times[ends[ends > starts] - 1].max(initial=0)
+        return Histories(self, starts, ends, users, np.full(len(users), newest))
 
     def before(self, events: Array) -> "Histories":
         """For each event, its user's history up to the start of its step."""
         users = self.owners[events].astype(np.int64)
-        return Histories(self, self.offsets[users], self.step_offsets[self.steps[events]], users)
+        ends = self.step_offsets[self.steps[events]]
+        return Histories(self, self.offsets[users], ends, users, self.times[events])
 
 
 @dataclass(frozen=True, eq=False)
 class Histories:
-    """Ranges [start, end) of `source`. They may overlap, so prefixes cost no copies."""
+    """Ranges [start, end) of `source`. They may overlap, so prefixes cost no copies.
+
+    A request may name items that the catalogue lacks. They have the last codes of `source`.
+    """
 
     source: Events
     starts: Array
     ends: Array
     users: Array  # codes, or ANONYMOUS
+    at: Array  # the moment for which each is to be continued
+    unknown_ids: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.starts)
 
     def __getitem__(self, rows: slice | Array) -> "Histories":
-        return Histories(self.source, self.starts[rows], self.ends[rows], self.users[rows])
+        starts, ends, users, at = (
+            self.starts[rows],
+            self.ends[rows],
+            self.users[rows],
+            self.at[rows],
+        )
+        return Histories(self.source, starts, ends, users, at, self.unknown_ids)
 
     @property
     def lengths(self) -> Array:
@@ -182,34 +236,45 @@ class Histories:
         """For each event of each history: its row, and its index in `source`."""
         return spans(self.starts, self.ends)
 
+    def of(self, source: Events) -> "Histories":
+        """The same requests, with each one's history replaced by that of a user of `source`."""
+        return replace(self, source=source, starts=source.offsets[:-1], ends=source.offsets[1:])
+
+    def widened(self, n_items: int) -> "Histories":
+        """In a source with codes for at least this many items."""
+        if self.source.n_items >= n_items:
+            return self
+        own = self.copied()
+        return replace(own, source=replace(own.source, n_items=n_items))
+
     def copied(self) -> "Histories":
         """The same histories in a source of their own, one user each."""
         own = self.source.take(self.events()[1], offsets_of(self.lengths))
-        return Histories(own, own.offsets[:-1], own.offsets[1:], self.users)
+        return self.of(own)
 
     def select(self, keep: Array) -> "Histories":
         """Without the source's events where `keep` is false."""
         moved = offsets_of(keep)
-        return Histories(self.source.select(keep), moved[self.starts], moved[self.ends], self.users)
+        source = self.source.select(keep)
+        return replace(self, source=source, starts=moved[self.starts], ends=moved[self.ends])
 
     def followed_by(self, items: Sequence[Sequence[int]], liked: bool = True) -> "Histories":
         """A copy in which each history goes on with its list of items, a step each."""
         own = self.copied().source
         added = Events.from_lists(items, own.n_items)
-        places = own.offsets[1:][added.owners]
-        longer = replace(
-            own,
-            items=np.insert(own.items, places, added.items),
-            offsets=own.offsets + added.offsets,
-            times=np.insert(own.times, places, own.times.max(initial=0) + 1 + added.times),
-            liked=np.insert(own.liked, places, liked),
-            types=np.insert(own.types, places, 0),
-            pending=np.insert(own.pending, places, False),
-        )
-        return Histories(longer, longer.offsets[:-1], longer.offsets[1:], self.users)
+        # A nanosecond apart, just before the request or just after the history's own events.
+        last = np.where(self.lengths > 0, np.append(own.times, 0)[own.offsets[1:] - 1], self.at - 1)
+        first = np.maximum(last + 1, self.at - np.diff(added.offsets))
+        times = (first - added.offsets[:-1])[added.owners] + np.arange(len(added))
+        return self.of(own.joined(replace(added, times=times, liked=added.liked & liked))[0])
 
     def by_age(self, count: int) -> tuple[Array, Array]:
         """Event indices [rows, count], newest first, and where they are real."""
         events = self.ends[:, None] - 1 - np.arange(count)
         real = events >= self.starts[:, None]
         return np.where(real, events, 0), real
+
+    def column_at(self, name: str, events: Array) -> Array:
+        """A column's values at the indices of `by_age`, which are 0 even in an empty source."""
+        column = getattr(self.source, name)
+        return column[events] if len(column) else np.zeros(events.shape, column.dtype)

@@ -1,12 +1,16 @@
 """Held-out events, and the cases that score a model on them."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from srplr.data.events import Array, Events, Histories, offsets_of, run_starts, spans
+from srplr.data.log import Log
 
 UNKNOWN_TARGET = -1  # stands for a target that is not in the model's catalogue
+REPLAYED_SHARE = 0.3
+FEWEST_RETURNS, FEWEST_MOMENTS = 500, 5  # times that a user came back; distinct times
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +58,19 @@ def cases_of(sequences: Events, held: Array) -> Cases:
     return Cases(histories, sequences.items[events], np.append(first, len(events)))
 
 
+def cases_in_time(events: Events, held: Array) -> Cases:
+    """One case for all that a user did at one time, so that none sees an event of its own time."""
+    cases = cases_of(replace(events, baskets=True), held)
+    return replace(cases, histories=replace(cases.histories, source=events))
+
+
+def target_types(log: Log, names: Collection[str]) -> Array:
+    """Whether each code of `Events.types` is to be predicted. Without names, all are."""
+    wanted, marks = {name.strip().lower() for name in names}, np.full(256, not names)
+    marks[[code for code, name in enumerate(log.type_names) if name in wanted]] = True
+    return marks
+
+
 def liked_steps(sequences: Events) -> tuple[Array, Array]:
     """The first event of each step that has a liked event, and each user's number of them."""
     steps = sequences.steps[sequences.liked]
@@ -72,3 +89,24 @@ def newest_steps(sequences: Events, counts: Array) -> Array:
 def leave_one_out(sequences: Events) -> Array:
     """Mark each user's last step, where two steps remain to train on."""
     return newest_steps(sequences, (liked_steps(sequences)[1] >= 3).astype(np.int64))
+
+
+def replay_start(events: Events) -> int:
+    """The time from which a fit replays the log."""
+    place = int(len(events) * (1 - REPLAYED_SHARE))
+    return int(np.partition(events.times, place)[place])
+
+
+def suits_replay(log: Log) -> bool:
+    """Whether the log has real times, and enough before and after the start of a replay."""
+    if not log.dated:
+        return False
+    events, start = log.events, replay_start(log.events)
+    returns = run_starts(events.owners, events.times) & ~run_starts(events.owners)
+    later = events.times >= start
+    moments = np.unique(events.times[later][:: len(events) // 100_000 + 1])
+    return bool(
+        min((returns & later).sum(), (returns & ~later).sum()) >= FEWEST_RETURNS
+        and returns.sum() >= events.n_users / 10  # else the file's order is nearly all there is
+        and len(moments) >= FEWEST_MOMENTS
+    )

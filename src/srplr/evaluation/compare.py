@@ -17,9 +17,9 @@ from srplr.evaluation.wording import filled, listed, view_title
 from srplr.ingest.tables import Source
 from srplr.pipeline.statistics import Estimate, estimate
 from srplr.progress import Reporter
+from srplr.recipes import applicable, settings_for
 from srplr.settings import separate
 from srplr.tabular import Table, interval
-from srplr.training.presets import resolve
 
 HEADLINE = ("hit@10", "ndcg@10")
 GROUPS = 4
@@ -208,16 +208,18 @@ def compare(
         own = {
             key.replace("-", "_"): value for key, _, value in (c.partition("=") for c in changes)
         }
-        chosen[f"{text} ({number})" if text in chosen else text] = shared | own | {"model": name}
-    refits = {resolve(values).refit for values in chosen.values()}
-    if len({resolve({"refit": True} | values).refit for values in chosen.values()}) > 1:
+        chosen[f"{text} ({number})" if text in chosen else text] = (
+            applicable(shared | own | {"model": name}) | own
+        )
+    refits = {settings_for(values).refit for values in chosen.values()}
+    if len({settings_for({"refit": True} | values).refit for values in chosen.values()}) > 1:
         raise SettingsError("All models share one protocol: set refit for all of them or for none.")
 
     reporter = Reporter(progress)
     protocol = read_protocol(events, items, reading, split, cut, reporter)
     runs: dict[str, list[Run]] = {label: [] for label in chosen}
     for label, values in chosen.items():
-        for seed in range(resolve(values).seed, resolve(values).seed + seeds):
+        for seed in range(settings_for(values).seed, settings_for(values).seed + seeds):
             reporter.say(f"Training {label} with seed {seed}")
             runs[label].append(
                 run(protocol, values | {"seed": seed, "refit": any(refits)}, None, reporter)

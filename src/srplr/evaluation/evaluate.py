@@ -10,8 +10,8 @@ from srplr.ingest.tables import Source
 from srplr.pipeline.metrics import Outcomes
 from srplr.pipeline.statistics import estimate
 from srplr.progress import Reporter
+from srplr.recipes import settings_for
 from srplr.settings import Reading, separate, validated
-from srplr.training.presets import resolve
 
 
 def evaluate(
@@ -31,7 +31,7 @@ def evaluate(
     `popular`, and `protocol`.
     """
     chosen, reading = separate({"model": model, **options})
-    resolve(chosen)
+    settings_for(chosen)
     reporter = Reporter(progress)
     protocol = read_protocol(events, items, reading, split, cut, reporter)
     ours = run(protocol, chosen, reporter=reporter)

@@ -9,7 +9,7 @@ import time
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,14 +21,13 @@ from srplr import __version__
 from srplr.data.events import Array
 from srplr.errors import TrainingError
 from srplr.evaluation.protocol import Protocol
-from srplr.models.popular import Popular
-from srplr.nn.base import Model
 from srplr.pipeline.metrics import DEPTH, METRICS, Outcomes, measure
+from srplr.pipeline.pipeline import Pipeline
 from srplr.pipeline.statistics import Estimate, estimate
 from srplr.progress import SILENT, Reporter
+from srplr.recipes import applicable, settings_for
+from srplr.recipes.fitting import fit
 from srplr.storage.files import write_text
-from srplr.training.presets import resolve
-from srplr.training.stages import fit
 
 VIEWS = {"seen_kept": False, "seen_masked": True}
 
@@ -75,17 +74,19 @@ def run(
     checkpoints: Path | None = None,
     reporter: Reporter = SILENT,
 ) -> Run:
-    settings = resolve(chosen, protocol.visible.events)
+    if protocol.description["split"] == "leave-one-out":  # whose cases are not at the end of time
+        chosen = applicable({"replay": False, **chosen})
+    settings = settings_for(chosen, protocol.visible)
     started, cpu_started = time.perf_counter(), time.process_time()
     with _peak_memory() as peak:
         trained = fit(protocol.visible, settings, checkpoints, reporter)
-        if trained.course.fault:
-            raise TrainingError(trained.course.fault)
+        if trained.training.fault:
+            raise TrainingError(trained.training.fault)
         seconds, cpu_seconds = time.perf_counter() - started, time.process_time() - cpu_started
-        outcomes = score(trained.model, protocol)
-    epochs = trained.course.epochs
+        outcomes = score(trained.pipeline, protocol)
+    epochs = trained.training.epochs
     facts = {
-        "settings": asdict(settings),
+        "settings": settings.to_dict(),
         "protocol": protocol.description
         | {
             "trained_on_validation_events": settings.refit,
@@ -96,18 +97,17 @@ def run(
         "fit_seconds": round(seconds, 2),
         "fit_cpu_seconds": round(cpu_seconds, 2),
         "peak_memory_mb": round(peak[0] / 1e6),
-        "best_epoch": trained.course.best_epoch,
+        "best_epoch": trained.training.best_epoch,
         "curve": {
             key: [None if epoch[key] is None else round(epoch[key], 5) for epoch in epochs]
-            for key in ("loss", "ndcg@10", "seconds")
+            for key in ("loss", settings.get("select_on", "ndcg@10"), "seconds")
         },
     }
     return Run(facts, outcomes)
 
 
-def score(model: Model, protocol: Protocol) -> dict[str, Outcomes]:
-    fallback = Popular(protocol.visible.events.popularity)
-    results = measure(model, protocol.cases, list(VIEWS.values()), fallback)
+def score(pipeline: Pipeline, protocol: Protocol) -> dict[str, Outcomes]:
+    results = measure(pipeline, protocol.cases, list(VIEWS.values()))
     return {v: replace(r, users=protocol.people) for v, r in zip(VIEWS, results, strict=True)}
 
 

@@ -1,49 +1,19 @@
-"""What ranking needs from a model, and what training needs from a network."""
+"""What training and ranking need from a network."""
 
-from collections.abc import Iterable
-from functools import cache
-from typing import Any
+from collections.abc import Callable, Iterable
+from functools import cache, cached_property, partial
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 
-from srplr.data.events import Array, Histories
+from srplr.data.events import Histories
 from srplr.logic import Beta
 from srplr.nn.batches import Batch
 from srplr.settings import Settings
 
 
-class Scores:
-    """A model's view of B histories: a score for every item, then a final one for a few."""
-
-    def __init__(self, coarse: Tensor) -> None:
-        self.coarse = coarse  # [B, items]
-
-    def final(self, candidates: Tensor) -> Tensor:
-        """[B, P]: the log-probability that each candidate comes next."""
-        # log_softmax is one fused pass, and so the faster way to the normaliser.
-        normaliser = self.coarse[:, :1] - self.coarse.log_softmax(1)[:, :1]
-        return self.coarse.gather(1, candidates).double() - normaliser
-
-
-class Model(nn.Module):
-    n_items: int
-    pool = 0  # candidates to rescore; 0 where `coarse` is already in the final order
-
-    def score(self, histories: Histories) -> Scores:
-        """Score non-empty histories."""
-        raise NotImplementedError
-
-    def affinity(self, items: Array) -> Tensor | None:
-        """[items]: how alike each item is to all of these at once, on any scale. None: unknown."""
-        return None
-
-    def taste(self, histories: Histories) -> Beta | None:
-        """Each history's Beta embedding, if the model has logic."""
-        return None
-
-
-class Network(Model):
+class Network(nn.Module):
     """A model that the training loop fits. Calling it gives the mean loss of a batch."""
 
     def __init__(self, settings: Settings, n_items: int) -> None:
@@ -58,7 +28,7 @@ class Network(Model):
     @property
     def product_type(self) -> torch.dtype:
         """The type of the large matrix products. Weights and Beta functions stay as they are."""
-        if self.training and self.settings.bfloat16 and _has_bfloat16(self.device):
+        if self.training and self.settings.bfloat16 and has_bfloat16(self.device):
             return torch.bfloat16
         return self.table.weight.dtype
 
@@ -69,10 +39,45 @@ class Network(Model):
         """Adam's groups, for a network whose definition includes weight decay."""
         return [{"params": list(parameters)}]
 
-    def affinity(self, items: Array) -> Tensor | None:
-        vectors = self.table.weight
-        centre = nn.functional.normalize(vectors[items.tolist()], dim=1).mean(0)
-        return vectors @ centre / vectors.norm(dim=1).clamp(min=1e-12)
+    def score(self, histories: Histories) -> Tensor:
+        """Logits [B, items] for non-empty histories."""
+        raise NotImplementedError
+
+    def likeness(self, item: int) -> Tensor:
+        """[items]: the cosine of each item's vector to this one's."""
+        vectors = self.unit_vectors
+        return vectors @ vectors[item]
+
+    def taste(self, histories: Histories) -> Beta | None:
+        """Each history's Beta embedding, if the network has logic."""
+        return None
+
+    def rows(self, items: Tensor) -> Tensor:
+        return self.table(items)
+
+    @cached_property
+    def unit_vectors(self) -> Tensor:
+        return self.for_all_items(partial(nn.functional.normalize, dim=1))
+
+    @torch.no_grad()
+    def for_all_items(self, of: Callable[[Tensor], Tensor]) -> Tensor:
+        blocks = torch.arange(self.n_items, device=self.device).split(65_536)
+        return torch.cat([of(self.rows(items)) for items in blocks])
+
+    def train(self, mode: bool = True) -> Self:
+        """Also drops what was computed from the weights."""
+        for name in ("unit_vectors", "catalogue"):
+            self.__dict__.pop(name, None)
+        return super().train(mode)
+
+    def resize(self, n_items: int) -> None:
+        """Give new items rows of zeros."""
+        if n_items > self.n_items:
+            weight = self.table.weight.detach()
+            self.table.weight = nn.Parameter(
+                nn.functional.pad(weight, (0, 0, 0, n_items - self.n_items))
+            )
+            self.n_items = self.table.num_embeddings = n_items
 
     def all_rows(self) -> Tensor:
         """The whole item table, for a loss. Only a lookup gives a sparse gradient."""
@@ -84,11 +89,11 @@ class Network(Model):
         """Rows [T, 1 + count, d] of each target and its negatives, and which of them are real."""
         negatives, found = batch.untouched(count)
         items = torch.cat([batch.targets[:, None], negatives], dim=1)
-        return self.table(items), nn.functional.pad(found, (1, 0), value=True)
+        return self.rows(items), nn.functional.pad(found, (1, 0), value=True)
 
 
 @cache
-def _has_bfloat16(device: torch.device) -> bool:
+def has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))

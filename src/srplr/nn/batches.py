@@ -18,14 +18,20 @@ REJECTION_ROUNDS = 20
 
 
 class Examples:
-    """The events to predict: liked ones with an earlier step, among `chosen` if it is given."""
+    """The events to predict: liked ones with an earlier step, among `chosen` if it is given.
 
-    def __init__(self, sequences: Events, chosen: Array | None = None) -> None:
-        self.sequences = sequences
-        step_starts = sequences.step_offsets[sequences.steps]
-        usable = sequences.liked & (step_starts > sequences.offsets[sequences.owners])
-        if sequences.baskets:
-            sizes = np.diff(sequences.step_offsets)[sequences.steps]
+    `rivals` are the sorted items that may be negatives; by default, all.
+    """
+
+    def __init__(
+        self, source: Events, chosen: Array | None = None, rivals: Array | None = None
+    ) -> None:
+        self.source = source
+        self.rivals = np.arange(source.n_items) if rivals is None else rivals
+        step_starts = source.step_offsets[source.steps]
+        usable = source.liked & (step_starts > source.offsets[source.owners])
+        if source.baskets:
+            sizes = np.diff(source.step_offsets)[source.steps]
             usable &= (np.arange(len(sizes)) - step_starts) % -(-sizes // BASKET_TARGETS) == 0
         self.events = np.flatnonzero(usable if chosen is None else usable & chosen)
 
@@ -34,22 +40,22 @@ class Examples:
 
     @cached_property
     def _touched(self) -> Array:
-        source = self.sequences
+        source = self.source
         return np.sort(source.owners.astype(np.int64) * source.n_items + source.items)
 
     @cached_property
     def _by_target(self) -> tuple[Array, Array]:
-        targets = self.sequences.items[self.events]
-        counts = np.bincount(targets, minlength=self.sequences.n_items)
+        targets = self.source.items[self.events]
+        counts = np.bincount(targets, minlength=self.source.n_items)
         return offsets_of(counts), self.events[np.argsort(targets, kind="stable")]
 
     def untouched(self, users: Array, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Items [users, count] outside each user's own, and where one was found."""
-        n_items = self.sequences.n_items
+        n_items = self.source.n_items
         bases = np.repeat(users * n_items, count)
         items, pending = np.zeros(len(bases), np.int64), np.arange(len(bases))
         for _ in range(REJECTION_ROUNDS):
-            items[pending] = rng.integers(n_items, size=len(pending))
+            items[pending] = self.rivals[rng.integers(len(self.rivals), size=len(pending))]
             keys = bases[pending] + items[pending]
             places = np.searchsorted(self._touched, keys).clip(max=len(self._touched) - 1)
             pending = pending[self._touched[places] == keys]
@@ -62,7 +68,7 @@ class Examples:
     def partners(self, events: Array, rng: np.random.Generator) -> Array:
         """For each event, another example with the same target, or itself if there is none."""
         offsets, grouped = self._by_target
-        items = self.sequences.items[events]
+        items = self.source.items[events]
         first, last = offsets[items], offsets[items + 1] - 1
         drawn = grouped[first + rng.integers(np.maximum(last - first, 1))]
         return np.where(drawn == events, grouped[last], drawn)
@@ -108,8 +114,8 @@ class Epoch:
     def __init__(self, examples: Examples, settings: Settings, seed: list[int]) -> None:
         self._examples, self._settings, self._seed = examples, settings, seed
         rng = np.random.default_rng(seed)
-        events, histories = examples.events, examples.sequences.before(examples.events)
-        if settings.mask_rate:
+        events, histories = examples.events, examples.source.before(examples.events)
+        if settings.mask_rate and settings.mask_mode == "history":
             events, histories = _hide_events(events, histories, settings.mask_rate, rng)
 
         # Windows of a long history overlap by half, so each target has at least that much context.
@@ -129,10 +135,11 @@ class Epoch:
         return len(self._steps)
 
     def batches(self, device: torch.device, rank: int = 0, world: int = 1) -> Iterator[Batch]:
-        source, bounds, settings = self._examples.sequences, self._bounds, self._settings
+        source, bounds, settings = self._examples.source, self._bounds, self._settings
         shared = np.random.default_rng([*self._seed, 1])
         own = np.random.default_rng([*self._seed, 2 + rank])
-        sampled = settings.negatives if settings.negatives < source.n_items else 0
+        rivals = self._examples.rivals
+        sampled = min(settings.negatives or len(rivals), len(rivals)) % source.n_items
         for step in self._steps:
             mine = step[rank::world] if rank < len(step) else step[:1]
             window_of, rows = spans(bounds[mine], bounds[mine + 1])
@@ -145,7 +152,7 @@ class Epoch:
                 histories=self._histories[rows],
                 windows=self._histories[bounds[mine + 1] - 1],
                 window_of=window_of,
-                negatives=np.sort(shared.choice(source.n_items, sampled, replace=False)),
+                negatives=rivals[np.sort(shared.choice(len(rivals), sampled, replace=False))],
                 share=(rank < len(step)) * len(rows) / int((bounds[step + 1] - bounds[step]).sum()),
                 rng=own,
             )

@@ -1,20 +1,24 @@
 """The logic network: items as Beta embeddings, a user as the AND of their history."""
 
 import math
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
 
-from srplr.encoders.layers import Dropout
 from srplr.logic.beta import Attention, Beta, from_terms, weighted_terms
+from srplr.nn.encoders.layers import Dropout
 from srplr.nn.packing import Packed
 from srplr.settings import Settings
+from srplr.settings.parts import ClampSettings, LogicSettings
 
-KL_SCALE, KL_DROPOUT = 4.0, 0.3
+KL_SCALE = 4.0
 
 
 class LogicHead(nn.Module):
     """Gives users and items vectors whose inner product is the logic's part of the score."""
+
+    parts: ClassVar[tuple[type, ...]] = (LogicSettings,)
 
     def __init__(self, settings: Settings) -> None:
         super().__init__()
@@ -22,8 +26,11 @@ class LogicHead(nn.Module):
         self.transfer = nn.Linear(settings.dim, 2 * self.dim, bias=False)  # [W_α; W_β]
         self.attention = Attention(self.dim) if settings.attention else None
         self.drop = Dropout(settings.logic_dropout)
-        for matrix in self.transfer.weight.chunk(2):
-            nn.init.xavier_uniform_(matrix)
+        if settings.transfer_init == "xavier":
+            for matrix in self.transfer.weight.chunk(2):
+                nn.init.xavier_uniform_(matrix)
+        else:
+            nn.init.normal_(self.transfer.weight, std=0.02)
 
     def embed(self, rows: Tensor) -> Beta:
         """Eq. 1: rows of the item table as Beta embeddings."""
@@ -63,6 +70,8 @@ class LogicHead(nn.Module):
 class MeanHead(LogicHead):
     """The paper's head (Eq. 9 and 10): the product of the user's and the item's means."""
 
+    parts = (LogicSettings, ClampSettings)
+
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self.offset = settings.clamp_offset
@@ -88,8 +97,6 @@ class KLHead(LogicHead):
         super().__init__(settings)
         self.log_decay = nn.Parameter(torch.tensor(math.log(0.3)))
         self.scale = KL_SCALE / self.dim
-        if settings.dropout and not settings.logic_dropout:
-            self.drop = Dropout(KL_DROPOUT)
 
     def embed(self, rows: Tensor) -> Beta:
         raw = nn.functional.normalize(self.transfer(rows), dim=-1) * (2 * self.dim) ** 0.5
@@ -107,4 +114,4 @@ class KLHead(LogicHead):
         return torch.cat([vector, constant[..., None]], dim=-1)
 
 
-HEADS = {"mean": MeanHead, "kl": KLHead}
+HEADS: dict[str, type[LogicHead]] = {"mean": MeanHead, "kl": KLHead}

@@ -2,89 +2,81 @@
 
 import math
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.parallel import DistributedDataParallel
 
-from srplr.data.splits import Cases
 from srplr.errors import TrainingError
 from srplr.nn import cluster
 from srplr.nn.base import Network
 from srplr.nn.batches import Batch, Epoch, Examples
 from srplr.nn.optimiser import Optimiser
-from srplr.pipeline.metrics import measure
 from srplr.progress import SILENT, Reporter
 from srplr.storage.checkpoints import Checkpoint
 
 FEWEST_STEPS_WITHOUT_GAIN = 100  # on a small log, a few epochs are too few steps to judge by
 CHECKPOINT_SECONDS = 1.0
+METRIC_NAMES = {"ndcg@10": "NDCG@10", "hit@10": "Hit@10"}
 
 
 @dataclass
-class Course:
-    """How a stage of training went."""
+class TrainingRecord:
+    """How one stage of training went."""
 
-    epochs: list[dict[str, Any]] = field(default_factory=list)  # loss, ndcg@10, seconds
+    epochs: list[dict[str, Any]] = field(default_factory=list)  # loss, the metric, seconds
     best_epoch: int = 0
     best_score: float = -1.0
     finished: bool = False
     fault: str | None = None
 
 
-@contextmanager
-def seeded(*seed: int) -> Iterator[None]:
-    """Seed PyTorch within the block, and leave the caller's random state as it was."""
-    with torch.random.fork_rng(range(torch.cuda.device_count())):
-        torch.manual_seed(int(np.random.SeedSequence(seed).generate_state(1)[0]))
-        yield
-
-
 def train(
     network: Network,
     examples: Examples,
     epochs: int,
-    validation: Cases | None = None,
+    validate: Callable[[], float] | None = None,
     *,
-    mask_seen: bool = False,
+    optimiser: Optimiser | None = None,
     stage: int = 0,
     checkpoints: Path | None = None,
     reporter: Reporter = SILENT,
-) -> Course:
+) -> TrainingRecord:
     """Train in place, and leave the network with its best weights (without validation, its last).
 
     Each epoch's randomness depends only on the seed, the stage and its number, so a run that
     resumes from a checkpoint ends with the same weights as one that was never stopped.
     """
-    settings, optimiser, course = network.settings, Optimiser(network), Course()
+    settings, optimiser, record = (
+        network.settings,
+        optimiser or Optimiser(network),
+        TrainingRecord(),
+    )
     best: dict[str, Tensor] = {}
     checkpoint = None
     if checkpoints:
-        key = f"{settings} {examples.sequences.digest} {len(examples)} {epochs} {cluster.world()}"
+        key = f"{settings} {examples.source.digest} {len(examples)} {epochs} {cluster.world()}"
         checkpoint = Checkpoint(checkpoints / f"stage-{stage}.safetensors", key)
         if saved := checkpoint.load():
             network.load_state_dict(_part(saved[0], "network"))
             optimiser.restore(_part(saved[0], "optimiser"))
-            best, course = _part(saved[0], "best"), Course(**saved[1])
-            reporter.say(f"Resuming after epoch {len(course.epochs)}.")
-        if len(set(cluster.gather(len(course.epochs)))) > 1:
+            best, record = _part(saved[0], "best"), TrainingRecord(**saved[1])
+            reporter.say(f"Resuming after epoch {len(record.epochs)}.")
+        if len(set(cluster.gather(len(record.epochs)))) > 1:
             raise TrainingError(f"To resume, every process must see the same {checkpoints}.")
 
-    step_module = in_parallel(network)
+    step_module = cluster.in_parallel(network)
     last_save = -math.inf
-    while not course.finished:
-        started, number = time.perf_counter(), len(course.epochs) + 1
+    while not record.finished:
+        started, number = time.perf_counter(), len(record.epochs) + 1
         epoch = Epoch(examples, settings, [settings.seed, stage, number])
-        with seeded(settings.seed, stage, number, cluster.rank()):
+        with cluster.seeded(settings.seed, stage, number, cluster.rank(), device=network.device):
             loss = _run_epoch(network, step_module, optimiser, epoch, f"Epoch {number}", reporter)
         if not (math.isfinite(loss) and all(p.sum().isfinite() for p in network.parameters())):
-            course.fault = (
+            record.fault = (
                 f"The loss or the weights stopped being finite in epoch {number}. "
                 f"Try a learning_rate below {settings.learning_rate}."
             )
@@ -92,40 +84,36 @@ def train(
 
         score = None
         with optimiser.averaged():
-            if validation and (number % settings.validate_every == 0 or number == epochs):
-                score = validate(network.eval(), validation, mask_seen)
-            if not validation or (score is not None and score > course.best_score):
-                course.best_epoch, course.best_score = number, score or 0.0
+            if validate and (number % settings.validate_every == 0 or number == epochs):
+                network.eval()
+                score = validate()
+            if not validate or (score is not None and score > record.best_score):
+                record.best_epoch, record.best_score = number, score or 0.0
                 best = {k: v.to("cpu", copy=True) for k, v in network.state_dict().items()}
-        waited = number - course.best_epoch
-        course.finished = number >= epochs or (
+        waited = number - record.best_epoch
+        record.finished = number >= epochs or (
             waited >= settings.patience * settings.validate_every
             and waited * len(epoch) >= FEWEST_STEPS_WITHOUT_GAIN
         )
         seconds = time.perf_counter() - started
-        course.epochs.append({"loss": loss, "ndcg@10": score, "seconds": seconds})
-        judged = "" if score is None else f", validation NDCG@10 {score:.4f}"
+        record.epochs.append({"loss": loss, settings.select_on: score, "seconds": seconds})
+        judged = (
+            "" if score is None else f", validation {METRIC_NAMES[settings.select_on]} {score:.4f}"
+        )
         reporter.say(f"Epoch {number}: loss {loss:.3f}{judged} ({seconds:.1f} s)")
 
-        due = course.finished or time.perf_counter() - last_save > CHECKPOINT_SECONDS
+        due = record.finished or time.perf_counter() - last_save > CHECKPOINT_SECONDS
         if checkpoint and due and cluster.rank() == 0:
             parts = {"network": network.state_dict(), "optimiser": optimiser.state(), "best": best}
             tensors = {f"{part}/{k}": v for part, state in parts.items() for k, v in state.items()}
-            checkpoint.save(tensors, asdict(course))
+            checkpoint.save(tensors, asdict(record))
             last_save = time.perf_counter()
 
     if not best:
-        raise TrainingError(course.fault)
+        raise TrainingError(record.fault)
     network.load_state_dict(best)
     network.eval()
-    return course
-
-
-def in_parallel(network: Network) -> nn.Module:
-    """The module whose backward pass leaves the whole step's gradients in `network`."""
-    if cluster.world() == 1:
-        return network
-    return DistributedDataParallel(network)
+    return record
 
 
 def backward(step_module: nn.Module, batch: Batch) -> Tensor:
@@ -133,13 +121,6 @@ def backward(step_module: nn.Module, batch: Batch) -> Tensor:
     loss = step_module(batch) * batch.share
     (loss * cluster.world()).backward()  # DDP averages over processes
     return loss.detach()
-
-
-def validate(network: Network, cases: Cases, mask_seen: bool) -> float:
-    """Mean NDCG@10, with the cases shared out among the processes."""
-    mine = cases[cluster.rank() :: cluster.world()]
-    total = measure(network, mine, [mask_seen])[0].metric("ndcg@10").sum() if mine else 0.0
-    return sum(cluster.gather(float(total))) / len(cases)
 
 
 def _run_epoch(

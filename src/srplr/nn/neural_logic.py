@@ -13,9 +13,9 @@ from torch import Tensor, nn
 from torch.nn.functional import cosine_similarity, cross_entropy, linear, softplus
 
 from srplr.data.events import Histories
-from srplr.encoders.layers import Dropout, UserTable, some_anonymous
-from srplr.nn.base import Network, Scores
+from srplr.nn.base import Network
 from srplr.nn.batches import Batch
+from srplr.nn.encoders.layers import Dropout, UserTable, some_anonymous
 from srplr.settings import Settings
 
 PUBLISHED_BATCH = 128  # the published losses are sums over this many targets; ours are means
@@ -109,9 +109,9 @@ class NeuralLogic(Network):
         truths = self.truth(self.all_expressions(fold[:, None], users[:, None], rows))
         return -truths.where(allowed, -torch.inf).log_softmax(1)[:, 0].mean()
 
-    def score(self, histories: Histories) -> Scores:
+    def score(self, histories: Histories) -> Tensor:
         fold, users, _ = self.fold(histories)
-        return Scores(self._truths(fold, users, self.table.weight))
+        return self._truths(fold, users, self.table.weight)
 
     def _truths(self, fold: Tensor, users: Tensor, rows: Tensor) -> Tensor:
         """[histories, items]."""

@@ -8,11 +8,20 @@ from torch import Tensor
 
 from srplr.nn.base import Network
 
+GENTLE_SHARE, WARM_UP = 0.25, 4  # of the rate; steps
+
 
 class Optimiser:
-    def __init__(self, network: Network) -> None:
+    """With `gentle_steps`, it goes on from trained weights for about that many steps.
+
+    A fresh Adam moves every weight by its whole rate at first, whatever the gradient. So the rate
+    is then lower, and rises and falls, and there is no average.
+    """
+
+    def __init__(self, network: Network, gentle_steps: int = 0) -> None:
         settings, table = network.settings, network.table.weight
-        rate, self._decay = settings.learning_rate, settings.average
+        self._rate, self._gentle_steps = settings.learning_rate, gentle_steps
+        rate, self._decay = settings.learning_rate, 0 if gentle_steps else settings.average
         self._dense = [p for p in network.parameters() if not (settings.sparse and p is table)]
         groups = network.parameter_groups(self._dense)
         self._adams: list[torch.optim.Optimizer] = [torch.optim.Adam(groups, rate, fused=True)]
@@ -24,6 +33,11 @@ class Optimiser:
     @torch.no_grad()
     def step(self) -> None:
         for adam in self._adams:
+            for group in adam.param_groups if self._gentle_steps else ():
+                left = max(1 - self._steps / self._gentle_steps, 0.05)
+                group["lr"] = (
+                    self._rate * GENTLE_SHARE * min((self._steps + 1) / WARM_UP, 2 * left, 1)
+                )
             adam.step()
             adam.zero_grad()
         self._steps += 1

@@ -5,10 +5,12 @@ from functools import cached_property
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor
 
-from srplr.data.events import Array, Histories
+from srplr.data.events import SECOND, Array, Histories
+from srplr.jit import kernel
+
+GAP_BUCKETS = 22  # 0 is unknown, 1 is no gap, and each further one is 2.8 times as long
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +21,8 @@ class Packed:
     positions: Tensor  # int64 [R, W]: 0 at each history's oldest event
     disliked: Tensor  # float [R, W]: 1 for a dislike, else 0
     users: Tensor  # int64 [R, W]: the user's code plus 1, or 0 for anyone else
+    types: Tensor | None = None  # int64 [R, W]
+    gaps: Tensor | None = None  # int64 [R, W]: the bucket of the time until the next event
 
     @cached_property
     def ages(self) -> Tensor:
@@ -35,16 +39,23 @@ class Packed:
 def pack(histories: Histories, device: torch.device) -> tuple[Packed, Array]:
     """Lay out non-empty histories. Also returns the flat cell at which each begins."""
     source = histories.source
-    cells, first_cells = _lay_out(
-        source.items, source.liked, histories.starts, histories.ends, histories.users
-    )
-    items, positions, disliked, users = torch.from_numpy(cells).to(device, non_blocking=True)
-    return Packed(items, positions, disliked.float(), users), first_cells
+    columns = source.items, source.liked, source.types, source.times
+    rows = histories.starts, histories.ends, histories.users.astype(np.int64), histories.at
+    cells, first_cells = _lay_out(*columns, *rows)
+    items, positions, disliked, *others = torch.from_numpy(cells).to(device, non_blocking=True)
+    return Packed(items, positions, disliked.float(), *others), first_cells
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _lay_out(
-    items: Array, liked: Array, starts: Array, ends: Array, users: Array
+    items: Array,
+    liked: Array,
+    types: Array,
+    times: Array,
+    starts: Array,
+    ends: Array,
+    users: Array,
+    at: Array,
 ) -> tuple[Array, Array]:
     """Fill each row with the longest histories that still fit."""
     count, width = len(starts), 1
@@ -72,10 +83,14 @@ def _lay_out(
             break
         rows += 1
 
-    cells = np.zeros((4, rows * width), np.int64)
+    cells = np.zeros((6, rows * width), np.int64)
     for history in range(count):
         for position in range(ends[history] - starts[history]):
             cell, event = first_cells[history] + position, starts[history] + position
             cells[0, cell], cells[1, cell] = items[event], position
             cells[2, cell], cells[3, cell] = not liked[event], users[history] + 1
-    return cells.reshape(4, rows, width), first_cells
+            until = times[event + 1] if event + 1 < ends[history] else at[history]
+            seconds = max(until - times[event], 0) / SECOND
+            bucket = 1 + int(np.ceil(np.log2(1 + seconds) / 1.5 - 0.01))
+            cells[4, cell], cells[5, cell] = types[event], min(bucket, GAP_BUCKETS - 1)
+    return cells.reshape(6, rows, width), first_cells

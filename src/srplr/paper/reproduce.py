@@ -2,7 +2,6 @@
 
 import shutil
 from collections.abc import Collection, Iterable
-from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 
@@ -14,8 +13,7 @@ from srplr.evaluation.runs import Run, run
 from srplr.ingest.reader import read_log
 from srplr.paper.grid import DATASETS, MODELS, PARTS, Cell, cells
 from srplr.progress import SILENT, Reporter
-from srplr.settings import Settings
-from srplr.training.presets import resolve
+from srplr.recipes import settings_for
 
 
 def plan(
@@ -78,9 +76,13 @@ def recorded(folder: Path, cell: Cell) -> list[Run]:
 
 def _require_same(record: Path, chosen: dict[str, object], protocol: Protocol) -> None:
     facts = Run.load(record).facts
-    then = asdict(Settings()) | facts["settings"] | {"data": facts["protocol"]["data"]}
-    now = asdict(resolve(chosen)) | {"data": protocol.description["data"]}
-    if changed := [key for key in now if then[key] != now[key]]:
+    then = facts["settings"] | {"data": facts["protocol"]["data"]}
+    now = settings_for(chosen).to_dict() | {"data": protocol.description["data"]}
+    if changed := [
+        key
+        for key in now
+        if key not in ("encoder", "logic_dim") and then.get(key, now[key]) != now[key]
+    ]:
         raise SettingsError(
             f"{record} was run with another {changed[0]} ({then[changed[0]]}). "
             "Delete it, or choose another folder with --out."

@@ -7,8 +7,7 @@ import numpy as np
 
 from srplr.data.events import Array
 from srplr.data.splits import Cases
-from srplr.models.popular import Popular
-from srplr.nn.base import Model
+from srplr.pipeline.pipeline import Pipeline
 from srplr.pipeline.top import NO_ITEM, Lists, top_lists
 
 DEPTH = 10
@@ -49,9 +48,7 @@ def judge(lists: Lists, cases: Cases, n_items: int) -> Outcomes:
     return Outcomes(hits, cases.sizes, cases.histories.users, float(coverage))
 
 
-def measure(
-    model: Model, cases: Cases, mask_seen: Sequence[bool], fallback: Popular | None = None
-) -> list[Outcomes]:
-    """Rank all items for each case. Empty histories get the fallback's list, as when served."""
-    results = top_lists(model, cases.histories, DEPTH + 1, mask_seen, fallback=fallback)
-    return [judge(lists, cases, model.n_items) for lists in results]
+def measure(pipeline: Pipeline, cases: Cases, mask_seen: Sequence[bool]) -> list[Outcomes]:
+    """Judge the lists that would be served, once for each value of `mask_seen`."""
+    results = top_lists(pipeline, cases.histories, DEPTH + 1, mask_seen)
+    return [judge(lists, cases, pipeline.n_items) for lists in results]

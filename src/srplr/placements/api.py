@@ -66,9 +66,10 @@ class Placements:
         if unknown:
             hint = engine.catalogue.suggestion(unknown[0])
             raise RequestError("item", f"No single item is called '{unknown[0]}'.{hint}")
-        affinity = engine.model.affinity(np.array(codes))
-        if affinity is None:
+        found = list(engine.pipeline.likeness(codes[0]).values())
+        if not found:
             raise RequestError("item", f"The model '{self._model_name}' has no notion of likeness.")
+        affinity = torch.from_numpy(np.mean(found, axis=0))
         affinity[codes + engine.retired] = -torch.inf
         scores, items = affinity.cpu().topk(min(request.length, int(affinity.isfinite().sum())))
         return Recommendations(engine.entries(items.tolist(), scores.numpy()))
@@ -96,7 +97,7 @@ class Placements:
         histories = engine.histories([request])[0].followed_by([negated], liked=False)
         if not histories.lengths[0]:
             raise RequestError("history", "A taste needs at least one known item.")
-        taste = engine.model.taste(histories)
+        taste = engine.pipeline.taste(histories)
         if taste is None:
             raise RequestError("history", f"The model '{self._model_name}' has no Beta logic.")
         return Beta(taste.alpha[0].cpu(), taste.beta[0].cpu())

@@ -42,6 +42,7 @@ def batches(
             ("|".join(catalogue.categories(c)) for c in every), pa.string()
         )
     given = engine.histories([request])[0].copied().source.items.tolist()
+    given = [item for item in given if item < len(catalogue.ids)]
 
     size = max(BATCH_ROWS // request.length, 1)
     for start in range(0, max(len(codes), 1), size):

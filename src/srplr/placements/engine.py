@@ -2,46 +2,36 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from srplr.data.events import ANONYMOUS, Array, Histories
-from srplr.data.log import Log
+from srplr.data.live import LiveLog
 from srplr.errors import RequestError
-from srplr.models.popular import Popular
-from srplr.nn.base import Model
-from srplr.pipeline.confidence import Calibration
 from srplr.pipeline.top import NO_ITEM, Lists, top_lists
 from srplr.placements.lookup import Lookup
 from srplr.placements.reasons import Explainer
 from srplr.placements.request import Recommendation, Recommendations, Request
-from srplr.placements.steering import Branch, Steering, resolve
+from srplr.placements.steering import Branch, Steering
+from srplr.recipes.state import State
 
 SCORE_DECIMALS = 6
 CAP_DEPTH = 100  # items looked at beyond k, in each round of applying a cap per category
 
 
 class Engine:
-    def __init__(
-        self,
-        model: Model,
-        log: Log,
-        mask_seen: bool,
-        calibration: Calibration,
-        retired: Iterable[str],
-    ) -> None:
-        self.model, self.log, self.catalogue = model, log, Lookup(log)
-        self.mask_seen, self.calibration = mask_seen, calibration
-        self.retired = log.items.codes(retired).tolist()
-        self.popular = Popular(log.events.popularity)
-        self.explainer = Explainer(model, self.popular, log.events, self.catalogue)
+    def __init__(self, state: State, live: LiveLog) -> None:
+        self.pipeline, self.live, self.log = state.pipeline, live, live.log
+        self.catalogue = Lookup(live.log)
+        self.mask_seen, self.calibration = state.mask_seen, state.calibration
+        self.retired = live.log.items.codes(live.catalogue.retired).tolist()
+        self.explainer = Explainer(self.pipeline, live.log.events, self.catalogue)
 
     @torch.inference_mode()
     def steering(self, request: Request) -> Steering:
-        return Steering(self.model, self.catalogue, request, self.retired)
+        return Steering(self.pipeline, self.catalogue, request, self.retired)
 
     def answer(self, requests: Sequence[Request]) -> list[Recommendations]:
         """Requests that differ only in whom they are for are ranked together."""
@@ -56,17 +46,28 @@ class Engine:
     def histories(self, requests: Sequence[Request]) -> tuple[Histories, list[list[str]]]:
         """Each request's stored and given events, and the names in it that are not known."""
         codes = (None if r.user is None else self.log.users.code(r.user) for r in requests)
-        stored = self.stored(np.array([ANONYMOUS if code is None else code for code in codes]))
-        names = ([entry.item for entry in request.history] for request in requests)
-        given, unknown = zip(*(resolve(self.catalogue, own) for own in names), strict=True)
-        return stored.followed_by(given) if any(given) else stored, list(unknown)
+        users = np.array([ANONYMOUS if code is None else code for code in codes])
+        size, strangers = len(self.live.catalogue), dict[str, int]()
+        given, unknown = [], []
+        for request in requests:
+            own, missed = [], []
+            for name, time, kind in request.history:
+                matches = self.catalogue.matches(name)
+                if len(matches) != 1:
+                    missed.append(name)
+                if not (
+                    matches or self.mask_seen
+                ):  # still the user's own, and so it can be repeated
+                    matches = [strangers.setdefault(name.strip(), size + len(strangers))]
+                if len(matches) == 1:
+                    own.append((matches[0], time, kind))
+            given.append(own)
+            unknown.append(missed)
+        return self.live.histories(users, given, [r.at for r in requests], [*strangers]), unknown
 
     def stored(self, users: Array) -> Histories:
         """Users' histories by code; ANONYMOUS gives an empty one."""
-        histories = self.log.events.histories(users)
-        return replace(
-            histories, starts=np.where(users == ANONYMOUS, histories.ends, histories.starts)
-        )
+        return self.live.histories(users)
 
     def rank(
         self, histories: Histories, request: Request, steering: Steering
@@ -77,11 +78,15 @@ class Engine:
             return parts[0], np.zeros_like(parts[0].items)
         return self._merge(parts, request)
 
-    def entries(self, items: Iterable[int], scores: Array) -> list[Recommendation]:
+    def entries(
+        self, items: Iterable[int], scores: Array, unknown_ids: Sequence[str] = ()
+    ) -> list[Recommendation]:
         catalogue, rounded = self.catalogue, scores.astype(float).round(SCORE_DECIMALS).tolist()
         return [
             Recommendation(
-                catalogue.ids[item],
+                catalogue.ids[item]
+                if item < len(catalogue.ids)
+                else unknown_ids[item - len(catalogue.ids)],
                 rank,
                 score,
                 catalogue.title(item),
@@ -96,10 +101,17 @@ class Engine:
         histories, unknown = self.histories(requests)
         lists, origins = self.rank(histories, options, steering)
         confidences = self.calibration(lists.log_chances).round(4).tolist()
-        lacking = np.all([_steered(histories, b).lengths == 0 for b in steering.branches], axis=0)
+        known = (
+            histories.select(histories.source.items < len(self.live.catalogue))
+            if histories.unknown_ids
+            else histories
+        )
+        lacking = np.all([_steered(known, b).lengths == 0 for b in steering.branches], axis=0)
         answers = []
         for row, request in enumerate(requests):
-            entries = self.entries(lists.items[row].tolist(), lists.scores[row])
+            entries = self.entries(
+                lists.items[row].tolist(), lists.scores[row], histories.unknown_ids
+            )
             for origin in np.unique(origins[row, : len(entries)]) if options.explain else ():
                 branch = steering.branches[origin]
                 places = np.flatnonzero(origins[row, : len(entries)] == origin)
@@ -122,11 +134,17 @@ class Engine:
 
     def _rank_branch(self, histories: Histories, request: Request, branch: Branch) -> Lists:
         mask_seen = self.mask_seen if request.seen is None else request.seen == "mask"
-        histories, k = _steered(histories, branch), min(request.length, self.model.n_items)
+        histories, k = _steered(histories, branch), min(request.length, self.pipeline.n_items)
 
         def top(rows: slice, depth: int, bias: Tensor | None) -> Lists:
             depth = max(depth, len(request.candidates or ()))  # given candidates are all rescored
-            return top_lists(self.model, histories[rows], depth, [mask_seen], bias, self.popular)[0]
+            return top_lists(
+                self.pipeline,
+                histories[rows],
+                depth,
+                [mask_seen],
+                None if bias is None else bias.numpy(),
+            )[0]
 
         if not request.max_per_category:
             return top(slice(None), k, branch.bias)[:, :k]
@@ -138,7 +156,9 @@ class Engine:
         result = Lists.empty(len(histories), k)
         for row in range(len(histories)):
             cap, found, filled = _Cap(self.catalogue, request.max_per_category), deep[row], 0
-            bias = torch.zeros(self.model.n_items) if branch.bias is None else branch.bias.clone()
+            bias = (
+                torch.zeros(self.pipeline.n_items) if branch.bias is None else branch.bias.clone()
+            )
             while True:
                 kept = [place for place, item in enumerate(found.items) if cap.admits(item)][
                     : k - filled

@@ -6,13 +6,11 @@ import numpy as np
 import torch
 
 from srplr.data.events import Array, Events, Histories
-from srplr.models.fusion import Fusion
-from srplr.models.rules import REACH_STEPS
-from srplr.nn.base import Model
-from srplr.pipeline.top import scorers
+from srplr.pipeline.pipeline import Pipeline
 from srplr.placements.lookup import Lookup
 from srplr.placements.request import Reason
 from srplr.placements.steering import Branch
+from srplr.signals.pairs import REACH_STEPS
 
 EVENTS_TRIED = 50  # the newest
 RAISING, LOWERING, RULES = 3, 1, 2  # reasons of each kind for an item
@@ -21,13 +19,14 @@ SMALLEST_AMOUNT = 0.005
 
 @dataclass(frozen=True)
 class Explainer:
-    model: Model
-    fallback: Model
+    pipeline: Pipeline
     sequences: Events
     catalogue: Lookup
 
     def explain(self, history: Histories, branch: Branch, items: Array) -> list[list[Reason]]:
         """Reasons for each of the items that one history was served under one branch."""
+        history = history.copied()
+        history = history.select(history.source.items < self.sequences.n_items)
         source, end = history.source, int(history.ends[0])
         effects = self.effects(history, items)
         events = np.arange(end - len(effects), end)
@@ -40,7 +39,7 @@ class Explainer:
             lowering = [i for i in order[-LOWERING:] if amounts[i] < -SMALLEST_AMOUNT]
             reasons = [self._event(source, events[i], amounts[i]) for i in raising + lowering]
             reasons += self._steering(branch, item)
-            if isinstance(self.model, Fusion) and self.model.rules:
+            if self.pipeline.ranker:
                 causes = [int(source.items[events[i]]) for i in raising if source.liked[events[i]]]
                 rules = (self._rule(cause, item) for cause in dict.fromkeys(causes))
                 reasons += [rule for rule in rules if rule.count][:RULES]
@@ -61,12 +60,8 @@ class Explainer:
         copies = history[np.zeros(count + 1, int)].copied()
         keep = np.ones(len(copies.source.items), bool)
         keep[copies.ends[:count] - count + np.arange(count)] = False
-        values = np.empty((count + 1, len(items)))
         copies = copies.select(keep)
-        for scorer, rows in scorers(self.model, copies, self.fallback):
-            scores = scorer.score(copies[rows])
-            candidates = torch.from_numpy(items).to(scores.coarse.device).repeat(len(rows), 1)
-            values[rows] = scores.final(candidates).cpu().numpy()
+        values = self.pipeline.score(copies, np.tile(items, (len(copies), 1)))
         return values[-1] - values[:-1]
 
     def _event(self, source: Events, event: int, amount: float) -> Reason:

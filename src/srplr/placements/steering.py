@@ -9,7 +9,7 @@ from torch import Tensor
 
 from srplr.errors import RequestError
 from srplr.logic.expressions import Category, Item, branches, parse
-from srplr.nn.base import Model
+from srplr.pipeline.pipeline import Pipeline
 from srplr.placements.lookup import Lookup
 from srplr.placements.request import Request
 
@@ -30,16 +30,16 @@ class Branch:
     bias: Tensor | None = None  # [items]: everything together
 
 
-def closeness(model: Model, catalogue: Lookup, items: Iterable[int]) -> Tensor:
+def closeness(model: Pipeline, catalogue: Lookup, items: Iterable[int]) -> Tensor:
     """[items] from 0, for the typical item or one less alike, to 1 for the nearest few.
 
     Typical means among what people take: against the long tail, all popular items look alike.
     """
     codes = np.array(list(items))
-    affinity = model.affinity(codes)
-    if affinity is None:
+    found = [values for code in codes for values in model.likeness(code).values()]
+    if not found:
         return torch.zeros(model.n_items)
-    affinity = affinity.cpu()
+    affinity = torch.from_numpy(np.mean(found, axis=0))
     typical = affinity[catalogue.usual_items].median()
     nearest = affinity.topk(min(len(codes) + NEAREST, len(affinity) // 4 + 1)).values[-1]
     if typical >= nearest:  # a few items own most of the events
@@ -47,7 +47,7 @@ def closeness(model: Model, catalogue: Lookup, items: Iterable[int]) -> Tensor:
     return ((affinity - typical) / (nearest - typical).clamp(min=1e-6)).clamp(0, 1)
 
 
-def _strongest_push(model: Model, catalogue: Lookup, items: list[int]) -> tuple[Tensor, Tensor]:
+def _strongest_push(model: Pipeline, catalogue: Lookup, items: list[int]) -> tuple[Tensor, Tensor]:
     """The nearest dislike alone lowers an item, so that many weak likenesses do not pile up."""
     strongest, source = torch.zeros(model.n_items), torch.full((model.n_items,), items[0])
     for item in items:
@@ -61,7 +61,7 @@ class Steering:
     """The parts of a request that do not depend on whose history it is."""
 
     def __init__(
-        self, model: Model, catalogue: Lookup, request: Request, retired: list[int]
+        self, model: Pipeline, catalogue: Lookup, request: Request, retired: list[int]
     ) -> None:
         self._model, self._catalogue = model, catalogue
         self.ignored: list[str] = []

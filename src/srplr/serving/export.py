@@ -12,7 +12,6 @@ from torch import Tensor, nn
 
 from srplr.data.log import Log
 from srplr.errors import SettingsError
-from srplr.models.fusion import Fusion
 from srplr.nn.packing import Packed
 from srplr.nn.srplr import SRPLR
 from srplr.placements.bulk import write
@@ -48,7 +47,7 @@ class Portable(nn.Module):
 
 def export(model: Recommender, folder: Path, onnx: bool = True) -> list[Path]:
     state = model.state
-    network = state.model.network if isinstance(state.model, Fusion) else state.model
+    network = getattr(state.pipeline.signals.get("network"), "network", None)
     if not isinstance(network, SRPLR):
         raise SettingsError(f"The model '{state.settings.model}' has no vectors to export.")
     network = network.cpu().eval()

@@ -33,7 +33,7 @@ def serve(
     logger.addHandler(logging.StreamHandler())
     logger.setLevel(logging.INFO)
     live, stop = LiveModel(folder), threading.Event()
-    if live.model.state.model.n_items < THREADED_ITEMS:
+    if live.model.state.pipeline.n_items < THREADED_ITEMS:
         torch.set_num_threads(1)
     app = create_app(live, local, api_key)
     family = socket.AF_INET6 if ":" in host else socket.AF_INET

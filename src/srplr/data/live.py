@@ -1,0 +1,212 @@
+"""A log with the events observed since it was stored, and the histories that requests name."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from srplr.data.catalogue import Catalogue
+from srplr.data.events import ANONYMOUS, COLUMNS, SECOND, Array, Events, Histories, offsets_of
+from srplr.data.log import Log
+from srplr.data.vocabulary import Vocabulary
+from srplr.errors import DataError
+
+LEAD_SHARE = 0.005  # of the log's span: the usual age of a model's newest event when it is asked
+MOST_TYPES = 256
+_RECORD = np.dtype(list(COLUMNS.items()))
+GivenEvent = tuple[int, int | None, str | None]  # an item's code, nanoseconds, the type
+
+
+class NewEvent(NamedTuple):
+    user: str
+    item: str
+    time: int | None  # nanoseconds; None: after all others
+    liked: bool = True
+    type: str = ""
+
+
+@dataclass(frozen=True)
+class Pace:
+    """What stands in for the times that a request leaves out, in nanoseconds."""
+
+    gap: int = 1  # the usual time between a user's steps
+    lead: int = 1  # the most that a request without `at` lies after the newest event
+
+    @classmethod
+    def of(cls, log: Log) -> Self:
+        events = log.events
+        gaps = np.diff(events.times)[events.owners[1:] == events.owners[:-1]]
+        if not (log.dated and gaps.any()):
+            return cls()
+        low, high = np.quantile(events.times[:: len(events) // 100_000 + 1], [0.5, 1])
+        gap = int(np.median(gaps[gaps > 0]))
+        return cls(gap, max(int(2 * (high - low) * LEAD_SHARE), int(gaps[gaps > 0].min())))
+
+
+class LiveLog:
+    """`log` has the stored events. Its users and catalogue grow in place as events are added."""
+
+    def __init__(self, log: Log, pace: Pace) -> None:
+        users, items = (replace(names, ids=list(names.ids)) for names in (log.users, log.items))
+        self.log = replace(log, users=users, catalogue=replace(log.catalogue, items=items))
+        self.pace, self.added = pace, 0
+        self._tails: dict[int, bytearray] = {}  # each user's added events, as `_RECORD`s
+
+    @property
+    def users(self) -> Vocabulary:
+        return self.log.users
+
+    @property
+    def catalogue(self) -> Catalogue:
+        return self.log.catalogue
+
+    @cached_property
+    def clock(self) -> int:
+        """The time of the newest event."""
+        return int(self.log.events.times.max(initial=0))
+
+    def add(self, new: Sequence[NewEvent]) -> tuple[Events, Array]:
+        """Keep the events that are new. Returns their users' histories, and which they are."""
+        log = self.log
+        type_names = tuple(dict.fromkeys([*log.type_names, *(event.type for event in new)]))
+        if len(type_names) > MOST_TYPES:
+            raise DataError(f"That would make over {MOST_TYPES - 1} event types.")
+        if type_names != log.type_names:
+            self.log = replace(log, type_names=type_names)
+        rows = []
+        for event in new:
+            moment = event.time if log.timed else None
+            if moment is None:
+                moment = self.clock = self.clock + (SECOND if log.timed else 1)
+            user, item = self.users.add(event.user), self.catalogue.items.add(event.item)
+            rows.append((user, item, moment, event.liked, type_names.index(event.type)))
+        rows.sort(key=lambda row: (row[0], row[2]))
+        users = np.unique(np.array([row[0] for row in rows], np.int64))
+        known = self._events_of(users)
+        rows = _lacking(rows, known, users)
+        records = np.array([(*row[1:], True) for row in rows], _RECORD)
+        for row, record in zip(rows, records, strict=True):
+            self._tails.setdefault(row[0], bytearray()).extend(record.tobytes())
+        self.added += len(rows)
+        self.clock = int(records["times"].max(initial=self.clock))
+        places = np.searchsorted(users, [row[0] for row in rows])
+        joint, is_new = known.joined(
+            self._as_events(records, np.bincount(places, None, len(users)))
+        )
+        return joint.around(np.flatnonzero(is_new))
+
+    def histories(
+        self,
+        users: Array,
+        given: Sequence[Sequence[GivenEvent]] | None = None,
+        at: Sequence[int | None] | int | None = None,
+        unknown_ids: Sequence[str] = (),
+    ) -> Histories:
+        """Each user's stored and observed events, with a request's own, as of `at`.
+
+        ANONYMOUS has none. The n-th of `unknown_ids` has the code len(catalogue) + n in `given`.
+        """
+        stored = self.log.events
+        asked = list(at) if isinstance(at, Sequence) else [at] * len(users)
+        default = self._default_moment(self.clock, self.pace.lead)
+        moments = [default if t is None or not self.log.dated else t for t in asked]
+        has_given = given is not None and any(given)
+        if not (has_given or self._tails or stored.n_items < len(self.catalogue)):
+            return Histories(stored, *self._ranges(users), users, np.array(moments, np.int64))
+        events = self._events_of(users)
+        if given is not None and has_given:
+            lasts = np.append(events.times, 0)[events.offsets[1:] - 1].tolist()
+            rows = []
+            for row, own in enumerate(given):
+                last = lasts[row] if events.offsets[row] < events.offsets[row + 1] else None
+                times, moments[row] = self._timed(own, last, asked[row], moments[row])
+                rows += [
+                    (item, moment, True, self._type_codes.get(kind and kind.lower(), 0), False)
+                    for (item, _, kind), moment in zip(own, times, strict=True)
+                ]
+            records = np.array(rows, _RECORD)
+            for name in self.log.reading.dislike_events:
+                kinds = (kind for own in given for _, _, kind in own)
+                records["liked"] &= [(kind or "").lower() != name.lower() for kind in kinds]
+            events = events.joined(self._as_events(records, np.array(list(map(len, given)))))[0]
+            events = replace(events, n_items=len(self.catalogue) + len(unknown_ids))
+        starts, ends = events.offsets[:-1], events.offsets[1:]
+        return Histories(events, starts, ends, users, np.array(moments, np.int64), (*unknown_ids,))
+
+    def merged(self) -> Log:
+        """The log with the added events in it, marked as pending."""
+        return replace(self.log, events=self._events_of(np.arange(len(self.users))))
+
+    @property
+    def _type_codes(self) -> dict[str | None, int]:
+        return {name: code for code, name in enumerate(self.log.type_names)}
+
+    def _default_moment(self, newest: int, lead: int) -> int:
+        """Now, unless that is long after the newest event, as with an old export."""
+        return min(max(time.time_ns(), newest), newest + lead)
+
+    def _timed(
+        self, given: Sequence[GivenEvent], last: int | None, asked: int | None, at: int
+    ) -> tuple[list[int], int]:
+        """The times of a request's own events, and its moment.
+
+        An event without a time comes at the usual pace before the next, and after the stored ones.
+        """
+        stated = [moment for _, moment, _ in given if moment is not None]
+        if stated and not self.log.dated:  # only their order can be used
+            places = {moment: place for place, moment in enumerate(sorted(set(stated)))}
+            given = [
+                (i, None if t is None else at + len(given) * (1 + places[t]), k)
+                for i, t, k in given
+            ]
+            at += len(given) * (len(places) + 1)
+        elif stated and asked is None and max(stated) > self.clock:
+            at = self._default_moment(max(stated), self.pace.gap)
+        times, following = [], at
+        for place in reversed(range(len(given))):
+            moment = given[place][1]
+            if moment is None:
+                before = given[place - 1][1] if place else None
+                moment = following - self.pace.gap
+                moment = moment if last is None else max(moment, last + 1 + place)
+                moment = moment if before is None else max(moment, min(before + 1, following - 1))
+            times.append(following := moment)
+        return times[::-1], at
+
+    def _ranges(self, users: Array) -> tuple[Array, Array]:
+        offsets = self.log.events.offsets
+        stored = (users != ANONYMOUS) & (users < len(offsets) - 1)
+        return offsets[users * stored] * stored, offsets[(users + 1) * stored]
+
+    def _events_of(self, users: Array) -> Events:
+        """A copy of these users' stored and added events, one user of the copy for each."""
+        events = Histories(self.log.events, *self._ranges(users), users, users).copied().source
+        tails = [self._tails.get(user, b"") for user in users.tolist()] if self._tails else []
+        if not any(tails):
+            return replace(events, n_items=len(self.catalogue))
+        sizes = np.array(list(map(len, tails))) // _RECORD.itemsize
+        return events.joined(self._as_events(np.frombuffer(b"".join(tails), _RECORD), sizes))[0]
+
+    def _as_events(self, records: Array, sizes: Array) -> Events:
+        columns = {name: records[name] for name in COLUMNS}
+        return Events.of(offsets_of(sizes), len(self.catalogue), self.log.events.baskets, **columns)
+
+
+def _lacking(
+    rows: list[tuple[int, int, int, bool, int]], known: Events, users: Array
+) -> list[tuple[int, int, int, bool, int]]:
+    """The rows that `known` does not have. Copies beyond as many as it has are real."""
+    same = np.flatnonzero(np.isin(known.times, [row[2] for row in rows]))
+    columns = users[known.owners], known.items, known.times, known.liked, known.types
+    copies = Counter(zip(*(column[same].tolist() for column in columns), strict=True))
+    kept = []
+    for row in rows:
+        if copies[row]:
+            copies[row] -= 1
+        else:
+            kept.append(row)
+    return kept

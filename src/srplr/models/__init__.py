@@ -1,1 +1,0 @@
-"""Whatever scores items, with its losses."""

@@ -1,0 +1,158 @@
+"""A model: its signals retrieve candidates and describe them, and a ranker scores them."""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+import numpy as np
+
+from srplr.data.catalogue import Catalogue
+from srplr.data.events import Array, Events, Histories
+from srplr.data.log import Log
+from srplr.logic import Beta
+from srplr.pipeline.ranker import PRIOR, Ranker
+from srplr.signals.base import Signal, per_item, stacked, with_room
+from srplr.signals.pool import Pool
+
+POOL = 100  # candidates that the prior picks for a ranker
+OWN_COLUMNS = (PRIOR, "best_prior", "history_length", "no_history")
+
+
+class Pipeline:
+    """Without a ranker, the sum of the signals' priors is the score."""
+
+    def __init__(self, signals: Iterable[Signal], ranker: Ranker | None, log: Log) -> None:
+        self.signals, self.ranker = {signal.name: signal for signal in signals}, ranker
+        self.n_items, self._available = 0, np.zeros(1, bool)
+        self.open_items(log)
+
+    @property
+    def column_names(self) -> tuple[str, ...]:
+        """The ranker's inputs, such as `rules.far_last`."""
+        named = (f"{s.name}.{column}" for s in self.signals.values() for column in s.columns)
+        return *OWN_COLUMNS, *named
+
+    @property
+    def knows_new_items(self) -> bool:
+        return any(signal.knows_new_items for signal in self.signals.values())
+
+    def available(self, n_items: int) -> Array:
+        """The items that anyone may be offered: with events, or listed and known by content."""
+        return per_item(self._available, n_items)
+
+    def open_items(self, log: Log) -> None:
+        self._available = np.zeros(1, bool)
+        self._open(log.events.items, len(log.catalogue))
+        self._open_listed(log.catalogue)
+
+    def observe(self, events: Events, is_new: Array) -> None:
+        """Count new events. `events` holds the histories of at least their users."""
+        self._open(events.items[is_new], events.n_items)
+        for signal in self.signals.values():
+            signal.observe(events, is_new)
+
+    def read_items(self, catalogue: Catalogue, changed: Array) -> None:
+        self._open_listed(catalogue)
+        for signal in self.signals.values():
+            signal.read_items(catalogue, changed)
+
+    def scoring(self, histories: Histories) -> "Scoring":
+        return Scoring(self, histories)
+
+    def score(self, histories: Histories, candidates: Array) -> Array:
+        """[B, P]: the log of each candidate's chance to come next."""
+        return self.scoring(histories).scores(candidates)
+
+    def columns(self, histories: Histories, candidates: Array) -> dict[str, Array]:
+        """The ranker's inputs [B, P] by name."""
+        inputs = self.scoring(histories).inputs(candidates)
+        return dict(zip(self.column_names, np.moveaxis(inputs, -1, 0), strict=True))
+
+    def likeness(self, item: int) -> dict[str, Array]:
+        """Each item's likeness to this one [items], by each signal that can tell."""
+        found = {name: signal.likeness(item) for name, signal in self.signals.items()}
+        return {
+            name: np.pad(values, (0, self.n_items - len(values)))
+            for name, values in found.items()
+            if values is not None
+        }
+
+    def taste(self, histories: Histories) -> Beta | None:
+        tastes = (signal.taste(histories) for signal in self.signals.values())
+        return next((taste for taste in tastes if taste is not None), None)
+
+    def _open(self, items: Array, n_items: int) -> None:
+        self.n_items = max(self.n_items, n_items)
+        self._available = with_room(self._available, self.n_items)
+        self._available[items] = True
+
+    def _open_listed(self, catalogue: Catalogue) -> None:
+        self._open(np.flatnonzero(catalogue.listed & self.knows_new_items), len(catalogue))
+
+
+class Scoring:
+    """The signals' views of B histories. A score never depends on the other candidates."""
+
+    def __init__(self, pipeline: Pipeline, histories: Histories) -> None:
+        histories = histories.widened(pipeline.n_items)
+        self._pipeline, self.histories = pipeline, histories
+        self.views = [signal.view(histories) for signal in pipeline.signals.values()]
+
+    @cached_property
+    def prior(self) -> Array:
+        """[B, items]."""
+        prior = np.zeros((len(self.histories), self.histories.source.n_items), np.float32)
+        for view in self.views:
+            view.add_prior(prior)
+        return prior
+
+    def empty_pool(self, mask_seen: bool, bias: Array | None = None) -> Pool:
+        """A history's dislikes are always barred; with `mask_seen`, all its items are.
+
+        `bias` [items] is added to what is offered, and minus infinity bars an item.
+        """
+        histories, source = self.histories, self.histories.source
+        allowed = np.empty((len(histories), source.n_items), bool)
+        allowed[:] = self._pipeline.available(source.n_items)
+        rows, events = histories.events()
+        allowed[rows, source.items[events]] = not mask_seen
+        if not mask_seen:
+            disliked = ~source.liked[events]
+            allowed[rows[disliked], source.items[events[disliked]]] = False
+        return Pool(allowed, widened_bias(bias, source.n_items))
+
+    def pool(self, k: int, mask_seen: bool, bias: Array | None = None) -> Pool:
+        """The candidates for a list of k."""
+        pool = self.empty_pool(mask_seen, bias)
+        pool.offer(self.prior, max(k, POOL) if self._pipeline.ranker else k)
+        for view in self.views if self._pipeline.ranker else ():
+            view.propose(pool)
+        return pool
+
+    def inputs(self, candidates: Array) -> Array:
+        """[B, P, columns]."""
+        best, lengths = self.prior.max(1, keepdims=True), self.histories.lengths[:, None]
+        # Strong evidence can lift the sum far above a log-probability, so it is shifted.
+        prior = np.take_along_axis(self.prior, candidates, 1) - np.logaddexp(0, best + 1)
+        own = stacked(
+            candidates, prior, np.arcsinh(best), np.log(np.maximum(lengths, 1)), lengths == 0
+        )
+        blocks = [own, *(view.describe(candidates) for view in self.views)]
+        return np.concatenate(blocks, axis=-1, dtype=np.float32)
+
+    def penalty(self, candidates: Array) -> Array | float:
+        return sum(view.penalty(candidates) for view in self.views)
+
+    def scores(self, candidates: Array) -> Array:
+        """[B, P]: the log of each candidate's chance to come next."""
+        if (ranker := self._pipeline.ranker) is None:
+            return np.take_along_axis(self.prior, candidates, 1).astype(float)
+        chances = ranker(self.inputs(candidates), self._pipeline.column_names)
+        return chances.astype(float) - self.penalty(candidates)
+
+
+def widened_bias(bias: Array | None, n_items: int) -> Array:
+    """Items beyond the end of `bias`, which no filter was asked about, are barred."""
+    if bias is None:
+        return np.zeros(n_items, np.float32)
+    bias, lacking = np.asarray(bias, np.float32), n_items - len(bias)
+    return np.pad(bias, (0, lacking), constant_values=-np.inf) if lacking > 0 else bias[:n_items]

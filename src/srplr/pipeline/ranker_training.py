@@ -1,0 +1,149 @@
+"""Training the ranker on cases that its signals had not seen."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from srplr.data.events import Array, offsets_of, spans
+from srplr.data.splits import Cases
+from srplr.nn import cluster
+from srplr.nn.base import has_bfloat16
+from srplr.pipeline.pipeline import POOL, Pipeline
+from srplr.pipeline.ranker import PRIOR, Ranker, RankerNetwork
+from srplr.pipeline.top import tiles
+from srplr.signals.pool import NO_ITEM
+
+FEWEST_HITS = 50  # cases with a target among the candidates; with fewer, the prior serves
+WIDTHS, PASSES, BATCH, RATE, DECAY = (96, 32), 8, 96, 0.006, 0.3
+FINE_PASSES, FINE_RATE = 4, 0.002  # on target events, after all events
+LEVEL_WEIGHT, NOVEL_WEIGHT = 0.05, 1.0
+MISSES_KEPT = 4  # one in this many cases without a hit, which teach only the level of the scores
+SURELY_KEPT = 6  # of each offer's candidates; the r-th is kept with chance SURELY_KEPT / r
+MARGIN = 0.1  # in spreads, beyond the values met in training, to which an input is clipped
+
+
+@dataclass
+class RankingExamples:
+    """Cases' candidates in blocks of rows: every hit, and a sample of the others."""
+
+    inputs: list[Array] = field(default_factory=list)  # float16 [rows, columns]
+    # [rows, 3]: whether it is a hit; is new to the user; ln of the candidates that it stands for.
+    labels: list[Array] = field(default_factory=list)
+    sizes: list[Array] = field(default_factory=list)  # rows of each case
+    hits: int = 0  # cases with one
+
+    def add(self, pipeline: Pipeline, cases: Cases, mask_seen: bool) -> None:
+        rng = np.random.default_rng(len(self.sizes))
+        for rows in tiles(len(cases), pipeline.n_items):
+            part = cases[rows]
+            scoring = pipeline.scoring(part.histories)
+            pool = scoring.pool(POOL, mask_seen)
+            items, chances = pool.items, np.minimum(SURELY_KEPT / (pool.ranks + 1), 1)
+            hits = part.is_target(items)
+            kept = (hits | (rng.random(items.shape) < chances)) & (items != NO_ITEM)
+            kept &= (hits.any(1) | (rng.integers(MISSES_KEPT, size=len(hits)) == 0))[:, None]
+            own_rows, events = part.histories.events()
+            own = Cases(
+                part.histories, part.histories.source.items[events], _offsets(own_rows, part)
+            )
+            novel = ~own.is_target(items) if len(events) else np.ones_like(hits)
+            labels = np.stack([hits, novel, -np.log(chances) * ~hits], axis=-1)
+            self.inputs.append(scoring.inputs(np.where(kept, items, NO_ITEM))[kept].astype("f2"))
+            self.labels.append(labels[kept].astype(np.float32))
+            self.sizes.append(kept.sum(1)[kept.any(1)])
+            self.hits += int(hits.any(1).sum())
+
+
+def _offsets(rows: Array, cases: Cases) -> Array:
+    return offsets_of(np.bincount(rows, minlength=len(cases)))
+
+
+def fit_ranker(
+    names: tuple[str, ...], examples: RankingExamples, targets: RankingExamples, seed: int
+) -> Ranker:
+    """Train on `examples`, and then go on with the `targets` alone, if there are enough."""
+    if examples.hits < FEWEST_HITS:
+        return Ranker()
+    step = sum(map(len, examples.inputs)) // 200_000 + 1
+    sample = np.concatenate([block[::step] for block in examples.inputs], dtype=np.float32)
+    used = np.flatnonzero(np.ptp(sample, axis=0) > 1e-3)
+    sample = sample[:, used]
+    spread = np.maximum(sample.std(0), np.ptp(sample, axis=0) / 20)
+    bounds = sample.min(0) - MARGIN * spread, sample.max(0) + MARGIN * spread
+    scales = np.stack([*bounds, sample.mean(0), spread])
+    with cluster.seeded(seed):
+        network = RankerNetwork(len(used), WIDTHS)
+    rng = np.random.default_rng(seed)
+    for data, passes, rate in ((examples, PASSES, RATE), (targets, FINE_PASSES, FINE_RATE)):
+        if data.hits >= FEWEST_HITS:
+            table = _Table(data, names.index(PRIOR), used, scales)
+            _train(network, table, passes, rate, rng)
+    return network.frozen([names[column] for column in used], scales)
+
+
+class _Table:
+    """Examples standardised, in one block."""
+
+    def __init__(self, examples: RankingExamples, prior: int, used: Array, scales: Array) -> None:
+        low, high, centre, spread = torch.from_numpy(scales)
+        self.offsets = offsets_of(np.concatenate(examples.sizes))
+        self.labels = torch.from_numpy(np.concatenate(examples.labels))
+        self.priors = torch.from_numpy(np.concatenate([b[:, prior] for b in examples.inputs]))
+        self.narrow = has_bfloat16(cluster.CPU)
+        kind = torch.bfloat16 if self.narrow else torch.float16
+        self.inputs, start = torch.empty(len(self.labels), len(used), dtype=kind), 0
+        for block in examples.inputs:
+            rows = torch.from_numpy(block.take(used, axis=1)).float().clamp_(low, high)
+            self.inputs[start : start + len(block)] = rows.sub_(centre).div_(spread)
+            start += len(block)
+
+    def batches(self, size: int, rng: np.random.Generator) -> Iterator[tuple[Tensor, Tensor]]:
+        """Each row's case within its batch, and the rows."""
+        order = rng.permutation(len(self.offsets) - 1)
+        for start in range(0, len(order), size):
+            chosen = order[start : start + size]
+            cases, rows = spans(self.offsets[chosen], self.offsets[chosen + 1])
+            # Few shapes, because a CPU compiles a kernel for each. The rows added are a case apart.
+            added = -len(rows) % 512 or 512
+            cases = np.pad(cases, (0, added), constant_values=len(chosen))
+            yield torch.from_numpy(cases), torch.from_numpy(np.pad(rows, (0, added)))
+
+
+def _train(
+    network: RankerNetwork, table: _Table, passes: int, rate: float, rng: np.random.Generator
+) -> None:
+    count = len(table.offsets) - 1
+    size = min(BATCH, count // 24 + 1)
+    steps = passes * -(-count // size)
+    adam = torch.optim.AdamW(network.parameters(), weight_decay=DECAY, fused=True)
+    batches = (batch for _ in range(passes) for batch in table.batches(size, rng))
+    for step, (cases, rows) in enumerate(batches):
+        adam.param_groups[0]["lr"] = rate * min((step + 1) / 10, 1 - step / steps)
+        inputs = table.inputs.index_select(0, rows)
+        with torch.autocast("cpu", torch.bfloat16, enabled=table.narrow):
+            scores = network(inputs if table.narrow else inputs.float()) + table.priors[rows]
+        adam.zero_grad()
+        ranking_loss(scores, cases, *table.labels[rows].T).backward()
+        torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+        adam.step()
+
+
+def ranking_loss(
+    scores: Tensor, cases: Tensor, hits: Tensor, novel: Tensor, log_weights: Tensor
+) -> Tensor:
+    """A softmax for the order, another among the items new to the user, and a Poisson term that
+    makes exp(score) the chance of a hit. All are [rows]; the last case is left out.
+    """
+    masses = (scores + log_weights).clamp(-60, 20).exp()
+    terms = torch.stack([hits, hits * scores, masses], dim=1)
+    terms = torch.cat([terms, terms * novel[:, None]], dim=1)
+    sums = terms.new_zeros(int(cases[-1]) + 1, 6).index_add(0, cases, terms)[:-1]
+    count, total, mass = sums.view(-1, 2, 3).unbind(-1)  # each [cases, (all, novel)]
+    log_mass = (mass + 1e-30).log()
+    order = (count * log_mass - total) / count.clamp(min=1)
+    level = mass[:, 0] - count[:, 0] * log_mass[:, 0]
+    weight = torch.where(count[:, 0] > 0, 1.0, MISSES_KEPT) / count[:, 0].mean().clamp(min=1)
+    return (order[:, 0] + NOVEL_WEIGHT * order[:, 1] + LEVEL_WEIGHT * weight * level).mean()

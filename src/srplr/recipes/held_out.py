@@ -1,0 +1,116 @@
+"""A fit without real times: hold out users' newest steps, learn and check on them, take them in."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from srplr.data.events import Array, Events
+from srplr.data.log import Log
+from srplr.data.splits import Cases, cases_of, liked_steps, newest_steps, target_types
+from srplr.errors import TrainingError
+from srplr.pipeline.pipeline import Pipeline
+from srplr.pipeline.ranker_training import RankingExamples, fit_ranker
+from srplr.pipeline.top import top_lists
+from srplr.recipes.baselines import counting_pipeline
+from srplr.recipes.book import masks_seen, recipe_named
+from srplr.recipes.checking import FEWEST_CASES, MOST_CHECKED, Check, checking_users
+from srplr.recipes.stages import fitted_signals
+from srplr.recipes.state import State
+from srplr.settings import Settings
+from srplr.signals import Training
+
+RANKER_CASES = 20_000  # a log with fewer users holds out several steps of each
+LATEST_SHARE = 0.08
+SHORTENED = 8  # one case in this many keeps only its newest 0 to 3 events, as a new visitor has
+HIDDEN_ITEMS, LARGEST_HIDDEN = 0.04, 0.01  # shares: of items; of all events, that one of them has
+PROBED_USERS = 2000  # whose lists carry the calibration over to the final model
+
+
+def fit_on_held_out(log: Log, settings: Settings, training: Training) -> State:
+    recipe, events = recipe_named(settings.model), log.events
+    signals, mask_seen = recipe.build(settings, log), masks_seen(settings.seen, log)
+    held = unknown = hold_out(events, settings, log.timed)
+    if settings.refit and held.any() and any(signal.knows_new_items for signal in signals):
+        unknown = held | _hidden_items(log, settings.seed)[events.items]
+    past = replace(log, events=events.select(~unknown))
+    cases = _with_history(cases_of(events, held))
+    targeted = held & target_types(log, settings.get("target_events", ()))[events.types]
+    wanted = _with_history(cases_of(events, targeted))
+    checks = checking_users(events.n_users, settings.seed)
+    stopping = cases[~checks[cases.histories.users]] if recipe.ranked else cases
+    pipeline, record = fitted_signals(signals, past, stopping, mask_seen, training)
+
+    check, examples, targets = Check(mask_seen), RankingExamples(), RankingExamples()
+
+    def train_ranker(users: Array) -> None:
+        examples.add(pipeline, _shortened(cases[users[cases.histories.users]]), mask_seen)
+        if settings.target_events:
+            targets.add(pipeline, wanted[users[wanted.histories.users]], mask_seen)
+        pipeline.ranker = fit_ranker(pipeline.column_names, examples, targets, settings.seed)
+
+    if recipe.ranked and cases:
+        training.reporter.say(f"Fitting the ranker on {len(stopping):,} held-out cases.")
+        train_ranker(~checks)
+        check.add(pipeline, wanted[checks[wanted.histories.users]].sample(MOST_CHECKED, 0))
+    elif cases:
+        check.add(pipeline, cases.sample(MOST_CHECKED, 0), counting_pipeline(past))
+    calibration, verdict = check.result(pipeline)
+    if settings.refit and held.any() and not record.fault:
+        probed = np.random.default_rng(settings.seed).permutation(events.n_users)[:PROBED_USERS]
+        before = _chances(pipeline, past.events, probed, mask_seen)
+        if recipe.ranked:
+            train_ranker(checks)
+        try:
+            for signal in signals:
+                signal.refit(log, unknown, replace(training, stage=1))
+        except TrainingError as error:
+            record.fault = str(error)
+        pipeline.open_items(log)
+        if verdict:
+            calibration = calibration.carried_over(
+                before, _chances(pipeline, events, probed, mask_seen)
+            )
+    return State(pipeline, log, settings, mask_seen, calibration, record, verdict)
+
+
+def hold_out(events: Events, settings: Settings, timed: bool) -> Array:
+    """Mark the validation events: the newest steps of users who have enough."""
+    steps = liked_steps(events)[1]
+    most, ranked = settings.validation_cases, recipe_named(settings.model).ranked
+    if ranked:
+        counts = np.clip(steps // 10, 1, max(RANKER_CASES // len(steps), 1)) * (steps >= 2)
+        targets = int(np.maximum(steps - 1, 0).sum())
+        most = min(most, targets // 3)  # short sessions must leave something to train on
+    else:
+        counts = (steps >= 3).astype(np.int64)
+    order = np.random.default_rng(settings.seed).permutation(len(steps))
+    counts[order[np.cumsum(counts[order]) > most]] = 0
+    if counts.sum() < min(FEWEST_CASES, settings.validation_cases):
+        counts[:] = 0
+    held = newest_steps(events, counts)
+    if ranked and timed and 0 < counts.sum() < min(RANKER_CASES, most) / 2:
+        # With few users, add the log's last events, which show how newcomers and trends behave.
+        last = len(held) - min(int(LATEST_SHARE * len(held)), RANKER_CASES // 2) - 1
+        held |= events.times > np.partition(events.times, last)[last]
+    return held
+
+
+def _hidden_items(log: Log, seed: int) -> Array:
+    """Mark listed items to treat as new, so that the ranker learns how such items fare."""
+    drawn = np.random.default_rng([seed, 1]).random(len(log.catalogue)) < HIDDEN_ITEMS
+    small = log.events.popularity <= LARGEST_HIDDEN * len(log.events)
+    return drawn & small & log.catalogue.is_listed()
+
+
+def _with_history(cases: Cases) -> Cases:
+    return cases[cases.histories.lengths > 0]
+
+
+def _shortened(cases: Cases) -> Cases:
+    turn, place = np.divmod(np.arange(len(cases)), SHORTENED)
+    lengths = np.where(place == 1, turn % 4, cases.histories.lengths)
+    return replace(cases, histories=cases.histories.newest(lengths))
+
+
+def _chances(pipeline: Pipeline, events: Events, users: Array, mask_seen: bool) -> Array:
+    return top_lists(pipeline, events.histories(users), 10, [mask_seen])[0].log_chances

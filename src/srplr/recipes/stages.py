@@ -1,0 +1,58 @@
+"""What the two ways to fit, and an update, have in common."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from srplr.data.events import Array, Events
+from srplr.data.log import Log
+from srplr.data.splits import Cases
+from srplr.nn import cluster
+from srplr.nn.loop import TrainingRecord
+from srplr.pipeline.metrics import measure
+from srplr.pipeline.pipeline import Pipeline
+from srplr.pipeline.ranker import Ranker
+from srplr.recipes.book import recipe_named
+from srplr.settings import Settings
+from srplr.signals import Signal, Training
+
+STOPPING_CASES = 10_000  # under a ranker, where the exact epoch matters little
+VALIDATION_CELLS = 1_000_000_000  # cases × items
+LEAST_CAP, CAP_RATIO = 500, 10  # of one user's events; to those of the 99th percentile
+
+
+def fitted_signals(
+    signals: list[Signal], past: Log, validation: Cases, mask_seen: bool, training: Training
+) -> tuple[Pipeline, TrainingRecord]:
+    """Fit each signal on `past`. One that trains in epochs stops by its accuracy alone."""
+    settings: Settings = signals[0].settings
+    ranked = recipe_named(settings.model).ranked
+    validation = validation[validation.histories.lengths > 0]
+    if ranked:
+        most = min(STOPPING_CASES, VALIDATION_CELLS // past.events.n_items)
+        validation = validation.sample(most, settings.seed)
+    masked = mask_seen and (ranked or settings.seen == "mask")  # the paper keeps seen items
+
+    def validate(signal: Signal) -> float:
+        return mean_metric(Pipeline([signal], None, past), validation, masked, settings.select_on)
+
+    training = replace(training, validate=validate if validation else None)
+    records = [signal.fit(past, training) for signal in signals]
+    record = next(filter(None, records), TrainingRecord())
+    return Pipeline(signals, Ranker() if ranked else None, past), record
+
+
+def mean_metric(pipeline: Pipeline, cases: Cases, mask_seen: bool, metric: str) -> float:
+    """With the cases shared out among the processes."""
+    mine = cases[cluster.rank() :: cluster.world()]
+    total = measure(pipeline, mine, [mask_seen])[0].metric(metric).sum() if mine else 0.0
+    return sum(cluster.gather(float(total))) / len(cases)
+
+
+def within_cap(events: Events) -> Array:
+    """Mark the events that count. Of a user far busier than all others, only the newest do."""
+    lengths = np.diff(events.offsets)
+    cap = max(LEAST_CAP, CAP_RATIO * int(np.quantile(lengths, 0.99, method="lower")))
+    if lengths.max() <= cap:
+        return np.ones(len(events), bool)
+    return events.offsets[1:][events.owners] - np.arange(len(events)) <= cap

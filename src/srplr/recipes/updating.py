@@ -1,0 +1,94 @@
+"""Changing a fitted model without starting again: new events or items in, a user's history out."""
+
+import copy
+from dataclasses import replace
+
+import numpy as np
+
+from srplr.data.catalogue import Catalogue
+from srplr.data.events import Array, Events, offsets_of
+from srplr.data.log import Log
+from srplr.data.splits import cases_in_time, cases_of, target_types
+from srplr.pipeline.pipeline import Pipeline
+from srplr.recipes.baselines import counting_pipeline
+from srplr.recipes.book import settings_for
+from srplr.recipes.checking import MOST_CHECKED, Check
+from srplr.recipes.fitting import fit
+from srplr.recipes.stages import within_cap
+from srplr.recipes.state import State
+from srplr.signals import Training
+
+FIRST_STAGE = 100  # after those of a fit
+RECALIBRATION_CASES = 2000
+OUTGROWN = 2  # times the events of its fit, after which a ranker and its settings are out of date
+
+
+def update(state: State, log: Log, is_new: Array, training: Training) -> State:
+    """Learn the new and the pending events of `log`, which continues the state's own.
+
+    `state` is not changed.
+    """
+    settings, events = state.settings, log.events
+    check = Check(state.mask_seen)
+    if is_new.any():  # a fair test of the model as it stands
+        held = _after_old_events(events, is_new)
+        held &= target_types(log, settings.get("target_events", ()))[events.types]
+        cases = (cases_in_time if settings.get("replay") else cases_of)(events, held)
+        cases = cases if settings.get("replay") else cases[cases.histories.lengths > 0]
+        counts = None if state.pipeline.ranker else counting_pipeline(state.log)
+        check.add(state.pipeline, cases.sample(MOST_CHECKED, settings.seed), counts)
+    calibration, verdict = check.result(state.pipeline)
+    changes = {"check": verdict, "updates": state.updates + 1, "defaults": state.defaults}
+    if state.pipeline.ranker and len(events) > OUTGROWN * state.fitted_events:
+        training.reporter.say("The log has doubled since the last fit, so this is a new fit.")
+        settings = settings_for(settings.chosen | {"device": training.device}, log)
+        fresh = fit(log, settings, training.checkpoints, training.reporter)
+        return replace(fresh, **changes)  # type: ignore[arg-type]
+
+    pipeline = copy.deepcopy(state.pipeline)
+    read_items(pipeline, log.catalogue, state.log.catalogue)
+    kept = within_cap(events) if pipeline.ranker else np.ones(len(events), bool)
+    counted = log if kept.all() else replace(log, events=events.select(kept))
+    if settings.refit or settings.get("replay") or state.updates:
+        pipeline.observe(*counted.events.around(np.flatnonzero(is_new[kept])))
+    else:  # the fit left its validation events uncounted
+        for signal in pipeline.signals.values():
+            signal.count(counted)
+    pipeline.open_items(log)
+    training = replace(training, stage=FIRST_STAGE + state.updates)
+    for signal in pipeline.signals.values():
+        signal.learn(counted, (is_new | events.pending)[kept], training)
+    return replace(
+        state,
+        pipeline=pipeline,
+        log=replace(log, events=replace(events, pending=np.zeros(len(events), bool))),
+        calibration=calibration if len(check) >= RECALIBRATION_CASES else state.calibration,
+        **changes,  # type: ignore[arg-type]
+    )
+
+
+def read_items(pipeline: Pipeline, catalogue: Catalogue, before: Catalogue) -> None:
+    """Let the signals know, in place, how the catalogue has changed."""
+    if catalogue is not before:
+        pipeline.read_items(catalogue, np.concatenate(catalogue.changes_since(before)))
+
+
+def forget(state: State, log: Log) -> State:
+    """`log` is the state's own without some users. Count again, and drop their own vectors."""
+    if len(log.users) == len(state.log.users):
+        return replace(state, log=log)
+    pipeline, kept_users = copy.deepcopy(state.pipeline), log.users.codes(state.log.users.ids) >= 0
+    kept = within_cap(log.events) | (pipeline.ranker is None)
+    for signal in pipeline.signals.values():
+        signal.forget(replace(log, events=log.events.select(kept)), kept_users)
+    pipeline.open_items(log)
+    return replace(state, pipeline=pipeline, log=log)
+
+
+def _after_old_events(events: Events, is_new: Array) -> Array:
+    """Mark the events that follow every step of their user that the model had a part of."""
+    old_before = offsets_of(~is_new)
+    return (
+        old_before[events.step_offsets[events.steps]]
+        == old_before[events.offsets[1:]][events.owners]
+    )

@@ -1,0 +1,229 @@
+"""How alike a candidate is to the history's items in words, categories, numbers and vectors."""
+
+import json
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from srplr.data.catalogue import Catalogue
+from srplr.data.events import Array, Events, Histories
+from srplr.data.log import Log
+from srplr.data.terms import (
+    GROUP_BITS,
+    GROUPS,
+    TermWeights,
+    learned_columns,
+    own_vectors,
+    term_bits,
+    terms,
+    vector_widths,
+)
+from srplr.jit import kernel
+from srplr.settings import Settings
+from srplr.settings.parts import ContentSettings
+from srplr.signals import item_rows
+from srplr.signals.base import Signal, Training, View, per_item, with_room
+from srplr.signals.pool import Pool
+
+REACH, RETRIEVING, FADE = 20, 6, 0.7  # events compared; those that fetch candidates; per event
+OFFERED, NEW_OFFERED = 30, 10
+MOST_POSTINGS = 1500  # a commoner term fetches nothing
+VECTOR_WIDTH = 128  # wider vectors are cut to their principal components
+STATISTICS = ("last", "earlier", "most", "mean", "squares")
+
+
+class Content(Signal):
+    name = "content"
+    saved = ("groups", "vectors", "centre", "components", "has_events")
+    knows_new_items = True
+
+    @classmethod
+    def parts(cls, values: Mapping[str, Any]) -> tuple[type, ...]:
+        return (ContentSettings,)
+
+    @classmethod
+    def applies(cls, log: Log, settings: Settings) -> bool:
+        return bool(learned_columns(log.catalogue))
+
+    def fit(self, log: Log, training: Training) -> None:
+        catalogue, every = log.catalogue, np.arange(len(log.catalogue))
+        found = terms(catalogue, every, term_bits(len(catalogue)))
+        self.weights = TermWeights.of(found)
+        self.table = self.weights.weigh(found)  # [items, terms]
+        self.groups = np.unique(self.weights.shared & (2**GROUP_BITS - 1))
+        self.widths = vector_widths(catalogue)
+        sample = own_vectors(catalogue, self.widths, every[:: len(every) // 20_000 + 1])
+        sample = sample[sample.any(1)]
+        self.centre = sample.sum(0) / np.float32(max(len(sample), 1))
+        spread = (sample - self.centre).T @ (sample - self.centre)
+        self.components = np.linalg.eigh(spread)[1][:, -VECTOR_WIDTH:].copy()
+        self.vectors = self._vectors(catalogue, every)
+        self._name_columns()
+        self.count(log)
+
+    def count(self, log: Log) -> None:
+        self.has_events = np.zeros(1, bool)
+        self.observe(log.events, np.ones(len(log.events), bool))
+
+    def observe(self, events: Events, is_new: Array) -> None:
+        self.has_events = with_room(self.has_events, events.n_items)
+        self.has_events[events.items[is_new]] = True
+
+    def read_items(self, catalogue: Catalogue, changed: Array) -> None:
+        rows = self.weights.weigh(terms(catalogue, changed, self.weights.bits))
+        self.table = item_rows.with_rows(self.table, changed, rows)
+        vectors = self._vectors(catalogue, changed)
+        self.vectors = item_rows.with_vectors(self.vectors, changed, vectors)
+        self.__dict__.pop("postings", None)
+
+    @cached_property
+    def postings(self) -> sparse.csc_array:
+        return self.table.tocsc()
+
+    def view(self, histories: Histories) -> View:
+        return _ContentView(self, histories)
+
+    def likeness(self, item: int) -> Array | None:
+        if item >= self.table.shape[0]:
+            return None
+        cells = slice(*self.table.indptr[item : item + 2])
+        own, vector = self.table.data[cells], self.vectors[item]
+        total = self.postings[:, self.table.indices[cells]] @ own + self.vectors @ vector
+        return total / total[item] if total[item] else None
+
+    def state(self) -> dict[str, Array]:
+        weights = {f"weights.{k}": np.asarray(getattr(self.weights, k)) for k in _WEIGHTS}
+        widths = {"widths": np.frombuffer(json.dumps(self.widths).encode(), np.uint8)}
+        return super().state() | weights | widths | item_rows.to_arrays("table", self.table)
+
+    def restore(self, state: Mapping[str, Array], log: Log) -> None:
+        super().restore(state, log)
+        shared, frequencies, n_items, bits = (state[f"weights.{name}"] for name in _WEIGHTS)
+        self.weights = TermWeights(shared, frequencies, int(n_items), int(bits))
+        self.table = item_rows.from_arrays("table", state)
+        self.widths = json.loads(state["widths"].tobytes())
+        self._name_columns()
+
+    def _name_columns(self) -> None:
+        groups = [GROUPS[group] for group in self.groups] + ["vector"] * bool(self.widths)
+        self.columns = tuple(f"{group}_{name}" for group in groups for name in STATISTICS)
+
+    def _vectors(self, catalogue: Catalogue, codes: Array) -> Array:
+        raw = own_vectors(catalogue, self.widths, codes)
+        vectors = (raw - self.centre) @ self.components * raw.any(1, keepdims=True)
+        return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+
+
+_WEIGHTS = ("shared", "frequencies", "n_items", "bits")
+
+
+class _ContentView(View):
+    def __init__(self, signal: Content, histories: Histories) -> None:
+        super().__init__(signal, histories)
+        events, real = histories.by_age(REACH)
+        items = histories.column_at("items", events)
+        real &= histories.column_at("liked", events) & (items < len(signal.vectors))
+        self._items = np.where(real, items, -1).astype(np.int64)  # [B, REACH], newest first
+
+    def propose(self, pool: Pool) -> None:
+        signal, items = self.signal, self._items[:, :RETRIEVING]
+        table, postings = signal.table, signal.postings
+        scores = np.zeros((len(items), table.shape[0]), np.float32)
+        if signal.widths:
+            weights = ((items >= 0) * FADE ** np.arange(RETRIEVING)).astype(np.float32)
+            scores += np.einsum("be,bed->bd", weights, signal.vectors[items]) @ signal.vectors.T
+        rows, columns = ((m.indptr, m.indices, m.data) for m in (table, postings))
+        _add_likeness(*rows, *columns, items, scores)
+        pool.offer(scores, OFFERED, 0.0)
+        new = ~per_item(signal.has_events, scores.shape[1])
+        if new.any():
+            pool.offer(scores * new, NEW_OFFERED, 0.0)
+
+    def describe(self, candidates: Array) -> Array:
+        signal, table = self.signal, self.signal.table
+        places = np.full(2**GROUP_BITS, -1)
+        places[signal.groups] = np.arange(len(signal.groups))
+        rows = table.indptr, table.indices, table.data, signal.vectors
+        return _describe(*rows, places, self._items, candidates, len(signal.columns))
+
+
+@kernel
+def _add_likeness(
+    offsets: Array,
+    own_terms: Array,
+    weights: Array,
+    posting_offsets: Array,
+    postings: Array,
+    posting_weights: Array,
+    items: Array,
+    scores: Array,
+) -> None:
+    for row in range(len(items)):
+        for age, item in enumerate(items[row]):
+            for cell in range(offsets[item], offsets[item + 1] if item >= 0 else 0):
+                start, end = posting_offsets[own_terms[cell]], posting_offsets[own_terms[cell] + 1]
+                if end - start <= MOST_POSTINGS:
+                    weight = weights[cell] * np.float32(FADE**age)
+                    weight *= 2 if own_terms[cell] % 2**GROUP_BITS == 0 else 1  # the title's
+                    for posting in range(start, end):
+                        scores[row, postings[posting]] += weight * posting_weights[posting]
+
+
+@kernel
+def _describe(
+    offsets: Array,
+    own_terms: Array,
+    weights: Array,
+    vectors: Array,
+    places: Array,
+    items: Array,
+    candidates: Array,
+    width: int,
+) -> Array:
+    """The history's terms go into a small chained hash table, which each candidate's look up."""
+    out = np.zeros((*candidates.shape, width), np.float32)
+    groups, fades = width // len(STATISTICS), FADE ** np.arange(REACH)
+    heads, cosines = np.empty(2048, np.int32), np.empty((groups, REACH), np.float32)
+    for row, own in enumerate(items):
+        ages = np.flatnonzero(own >= 0)
+        if not len(ages):
+            continue
+        entries = np.empty(((offsets[own[ages] + 1] - offsets[own[ages]]).sum(), 3), np.int64)
+        heads[:], count = -1, 0
+        for age in ages:
+            for cell in range(offsets[own[age]], offsets[own[age] + 1]):
+                bucket = (own_terms[cell] >> GROUP_BITS) % len(heads)
+                entries[count, 0], entries[count, 1], entries[count, 2] = cell, age, heads[bucket]
+                heads[bucket], count = count, count + 1
+        for slot, item in enumerate(candidates[row]):
+            if not 0 <= item < len(vectors):
+                continue
+            cosines[:] = 0
+            for cell in range(offsets[item], offsets[item + 1]):
+                term = own_terms[cell]
+                entry, place = heads[(term >> GROUP_BITS) % len(heads)], places[term % len(places)]
+                while entry >= 0 and place >= 0:
+                    if own_terms[entries[entry, 0]] == term:
+                        cosines[place, entries[entry, 1]] += (
+                            weights[cell] * weights[entries[entry, 0]]
+                        )
+                    entry = entries[entry, 2]
+            if vectors.shape[1]:
+                for age in ages:
+                    cosines[groups - 1, age] = np.dot(vectors[item], vectors[own[age]])
+            for group in range(groups):
+                earlier = most = total = squares = 0.0
+                for age in ages:
+                    cosine = cosines[group, age]
+                    earlier += fades[age] * cosine * (age > 0)
+                    most, total = max(most, cosine), total + cosine
+                    squares += fades[age] * cosine**2
+                first = group * len(STATISTICS)
+                for place, value in enumerate(
+                    (np.float64(cosines[group, 0]), earlier, most, total / len(ages), squares)
+                ):
+                    out[row, slot, first + place] = np.sqrt(max(value, 0.0))
+    return out

@@ -1,0 +1,298 @@
+"""A trained network as a signal: SR-PLR with any encoder, LINN, or NCR-I."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from functools import cached_property, partial
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+
+from srplr.data.catalogue import Catalogue
+from srplr.data.events import Array, Events, Histories
+from srplr.data.log import Log
+from srplr.errors import TrainingError
+from srplr.logic import Beta
+from srplr.nn import cluster
+from srplr.nn.base import Network
+from srplr.nn.batches import Examples
+from srplr.nn.encoders import encoder_named
+from srplr.nn.encoders.layers import UserTable
+from srplr.nn.logic_heads import HEADS
+from srplr.nn.loop import TrainingRecord, train
+from srplr.nn.neural_logic import LINN, NCR
+from srplr.nn.optimiser import Optimiser
+from srplr.nn.srplr import SRPLR
+from srplr.settings.parts import (
+    NetworkSettings,
+    NeuralLogicSettings,
+    SRPLRSettings,
+    TrainingSettings,
+)
+from srplr.signals.base import Signal, Training, View, stacked
+from srplr.signals.item_bags import ItemBags
+
+UPDATE_EPOCHS, REHEARSAL = 2, 1.0  # old events trained on again, for each new one
+FEWEST_STEPS = 4  # in an epoch of an update: a few events are learned among more old ones
+REFIT_EVENTS = 3_000_000  # a larger log trains on with its held-out users and a sample of the rest
+SEEN_COST, BLANK_COST = 6.0, 3.0
+
+
+class NetworkSignal(Signal):
+    """An item that training has not met has a row of zeros, and is no one's negative."""
+
+    name = "network"
+    columns = ("log_chance", "best", "untrained")
+    network: Network
+
+    @classmethod
+    def parts(cls, values: Mapping[str, Any]) -> tuple[type, ...]:
+        return TrainingSettings, NetworkSettings
+
+    def build(self, n_items: int, n_users: int) -> Network:
+        raise NotImplementedError
+
+    def fit(self, log: Log, training: Training) -> TrainingRecord:
+        events, settings = self._without_removed(log.events), self.settings
+        with cluster.seeded(settings.seed):
+            self.network = self.build(events.n_items, events.n_users)
+        # The paper's models keep every item in their softmax, as its protocol has it.
+        self.trained = _has_events(events) | (settings.get("replay") is None)
+        self.network.table.weight.data[torch.from_numpy(~self.trained)] = 0
+        validate = partial(training.validate, self) if training.validate else None
+        record = self._train(self._examples(events), settings.epochs, training, validate)
+        self.best_epoch = record.best_epoch
+        return record
+
+    def refit(self, log: Log, is_new: Array, training: Training) -> None:
+        events, epochs = log.events, math.ceil(self.best_epoch / 2)
+        training.reporter.say(f"Learning from the held-out events too, up to epoch {epochs}.")
+        rng = np.random.default_rng(self.settings.seed)
+        users = rng.random(events.n_users) * len(events) < REFIT_EVENTS
+        users[events.owners[is_new]] = True
+        self._meet(events)
+        if fault := self._train(
+            self._examples(events, users[events.owners]), epochs, training
+        ).fault:
+            raise TrainingError(fault)
+
+    def learn(self, log: Log, is_new: Array, training: Training) -> None:
+        events, settings = log.events, self.settings
+        rng = np.random.default_rng([settings.seed, training.stage])
+        wanted = max(REHEARSAL * is_new.sum(), FEWEST_STEPS * settings.batch_size - is_new.sum())
+        rehearsed = rng.random(events.n_users) * len(events) < wanted
+        self._meet(events)
+        examples = self._examples(events, is_new | rehearsed[events.owners])
+        epochs = min(UPDATE_EPOCHS, settings.epochs)
+        steps = epochs * -(-len(examples) // settings.batch_size)
+        if steps and (fault := self._train(examples, epochs, training, gentle_steps=steps).fault):
+            raise TrainingError(fault)
+
+    def forget(self, log: Log, kept_users: Array) -> None:
+        for table in self._user_tables:
+            table.select(torch.from_numpy(kept_users))
+
+    @cached_property
+    def blank(self) -> Array:
+        """The items that the network knows nothing of."""
+        return np.flatnonzero(~self.trained)
+
+    def view(self, histories: Histories) -> View:
+        return _NetworkView(self, histories)
+
+    def likeness(self, item: int) -> Array | None:
+        known = item < self.network.n_items and item not in self.blank
+        return self.network.likeness(item).cpu().numpy() if known else None
+
+    @torch.inference_mode()
+    def taste(self, histories: Histories) -> Beta | None:
+        histories = self.readable(histories)
+        return self.network.taste(histories) if histories.lengths.all() else None
+
+    def readable(self, histories: Histories) -> Histories:
+        """Without the items that the network knows nothing of."""
+        if histories.source.n_items <= self.network.n_items and not len(self.blank):
+            return histories
+        histories = histories.newest(4 * self.settings.max_history).copied()
+        items = histories.source.items
+        return histories.select((items < self.network.n_items) & ~np.isin(items, self.blank))
+
+    def state(self) -> dict[str, Array]:
+        weights = {f"weights.{k}": v.cpu().numpy() for k, v in self.network.state_dict().items()}
+        return weights | {"trained": self.trained}
+
+    def restore(self, state: Mapping[str, Array], log: Log) -> None:
+        weights = {
+            name.removeprefix("weights."): torch.from_numpy(array)
+            for name, array in state.items()
+            if name.startswith("weights.")
+        }
+        self.trained = state["trained"]
+        n_users = [len(v) - 1 for k, v in weights.items() if k.endswith("users.weight")] or [0]
+        with cluster.seeded(0):
+            self.network = self.build(len(self.trained), n_users[0])
+        self.network.load_state_dict(weights, assign=True)
+        self.network.eval()
+
+    @property
+    def _user_tables(self) -> list[UserTable]:
+        return [module for module in self.network.modules() if isinstance(module, UserTable)]
+
+    def _without_removed(self, events: Events) -> Events:
+        settings = self.settings
+        if settings.mask_mode != "remove":
+            return events
+        rng = np.random.default_rng(settings.seed)
+        return events.select(rng.random(len(events)) >= settings.mask_rate)
+
+    def _examples(self, events: Events, chosen: Array | None = None) -> Examples:
+        return Examples(events, chosen, np.flatnonzero(self.trained))
+
+    def _resize(self, n_items: int) -> None:
+        self.network.resize(n_items)
+        self.trained = np.pad(self.trained, (0, self.network.n_items - len(self.trained)))
+        self.__dict__.pop("blank", None)
+
+    def _meet(self, events: Events) -> None:
+        """Make room, and start each new item at half the mean of the items beside its events."""
+        self._resize(events.n_items)
+        for users in self._user_tables:
+            users.resize(events.n_users)
+        table, new = self.network.table.weight.data, _has_events(events) & ~self.trained
+        places = np.flatnonzero(new[events.items])
+        beside = np.concatenate([places - 1, places + 1]).clip(0, len(events) - 1)
+        places = np.tile(places, 2)
+        usable = (events.owners[beside] == events.owners[places]) & ~new[events.items[beside]]
+        items, neighbours = events.items[places[usable]], events.items[beside[usable]]
+        shares = 0.5 / np.bincount(items)[items, None].astype(np.float32)
+        noise = np.random.default_rng(0).normal(0, 0.01, (new.sum(), table.shape[1]))
+        table[torch.from_numpy(new)] = torch.from_numpy(noise).to(table)
+        rows = table[neighbours] * torch.from_numpy(shares).to(table)
+        table.index_add_(0, torch.from_numpy(items).to(table.device), rows)
+        self.trained = self.trained | new
+
+    def _train(
+        self,
+        examples: Examples,
+        epochs: int,
+        training: Training,
+        validate: Callable[[], float] | None = None,
+        gentle_steps: int = 0,
+    ) -> TrainingRecord:
+        device = cluster.pick_device(training.device)
+        cluster.join(device)
+        network = self.network.to(device)
+        self.__dict__.pop("blank", None)
+        return train(
+            network,
+            examples,
+            epochs,
+            validate,
+            optimiser=Optimiser(network, gentle_steps),
+            stage=training.stage,
+            checkpoints=training.checkpoints,
+            reporter=training.reporter,
+        )
+
+
+def _has_events(events: Events) -> Array:
+    return np.bincount(events.items, minlength=events.n_items) > 0
+
+
+class _NetworkView(View):
+    def __init__(self, signal: NetworkSignal, histories: Histories) -> None:
+        super().__init__(signal, histories)
+        readable, width = signal.readable(histories), histories.source.n_items
+        self._rows = np.flatnonzero(readable.lengths)
+        self._floor = -math.log(max(len(signal.trained) - len(signal.blank), 1)) - BLANK_COST
+        if len(self._rows):
+            with torch.inference_mode():
+                logits = signal.network.score(readable[self._rows]).cpu()
+                if signal.settings.get("unseen_negatives"):  # so it has not learned to lower them
+                    rows, events = readable[self._rows].events()
+                    logits.numpy()[rows, readable.source.items[events]] -= SEEN_COST
+                logits.numpy()[:, signal.blank] = -np.inf
+                known = logits.log_softmax(1).numpy()
+            known[:, signal.blank] = self._floor
+            if known.shape == (len(histories), width):
+                self._log_chances = known
+                return
+        self._log_chances = np.full((len(histories), width), self._floor, np.float32)
+        self._log_chances[histories.lengths == 0] = 0  # leaves those to popularity
+        if len(self._rows):
+            self._log_chances[self._rows, : known.shape[1]] = known
+
+    def add_prior(self, prior: Array) -> None:
+        prior += self._log_chances
+
+    def describe(self, candidates: Array) -> Array:
+        chances, trained = self._log_chances, self.signal.trained
+        best = np.zeros((len(chances), 1), np.float32)
+        best[self._rows, 0] = chances.max(1)[self._rows]
+        own = np.take_along_axis(chances, candidates, 1)
+        own[self.histories.lengths == 0] = self._floor
+        untrained = ~trained.take(candidates, mode="clip") | (candidates >= len(trained))
+        return stacked(candidates, own, best, untrained)
+
+
+class SRPLRSignal(NetworkSignal):
+    bags: ItemBags | None = None
+
+    @classmethod
+    def parts(cls, values: Mapping[str, Any]) -> tuple[type, ...]:
+        chosen = asdict(SRPLRSettings()) | dict(values)
+        head = HEADS[chosen["logic"]].parts if chosen["logic"] in HEADS else ()
+        return *super().parts(values), SRPLRSettings, *encoder_named(chosen["encoder"]).parts, *head
+
+    def build(self, n_items: int, n_users: int) -> Network:
+        tower = self.bags.tower(self.settings.dim) if self.bags else None
+        return SRPLR(self.settings, n_items, n_users, tower)
+
+    def fit(self, log: Log, training: Training) -> TrainingRecord:
+        self.bags = ItemBags.of(log.catalogue) if self.settings.network_content != "none" else None
+        return super().fit(log, training)
+
+    def read_items(self, catalogue: Catalogue, changed: Array) -> None:
+        if self.bags and len(changed):
+            self.bags.read(catalogue, changed)
+            self._resize(len(catalogue))
+
+    @cached_property
+    def blank(self) -> Array:
+        described = self.bags.described if self.bags else False
+        return np.flatnonzero(~(self.trained | described))
+
+    def state(self) -> dict[str, Array]:
+        return super().state() | (self.bags.state() if self.bags else {})
+
+    def restore(self, state: Mapping[str, Array], log: Log) -> None:
+        self.bags = ItemBags.restore(state)
+        super().restore(state, log)
+
+    def _resize(self, n_items: int) -> None:
+        super()._resize(n_items)
+        if self.bags:
+            self.bags.resize(self.network.n_items)
+            tower: Any = self.network.content
+            tower.bags, tower.vectors = self.bags.table, self.bags.vectors
+        self.network.eval()
+
+
+class NeuralLogicSignal(NetworkSignal):
+    kind: ClassVar[type[LINN | NCR]]
+
+    @classmethod
+    def parts(cls, values: Mapping[str, Any]) -> tuple[type, ...]:
+        return *super().parts(values), NeuralLogicSettings
+
+    def build(self, n_items: int, n_users: int) -> Network:
+        return self.kind(self.settings, n_items, n_users)
+
+
+class LINNSignal(NeuralLogicSignal):
+    kind = LINN
+
+
+class NCRSignal(NeuralLogicSignal):
+    kind = NCR

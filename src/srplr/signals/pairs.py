@@ -1,0 +1,150 @@
+"""A sparse item × item table of "A, then soon B", which takes new events without a recount."""
+
+import numpy as np
+
+from srplr.data.events import SECOND, Array, Events, run_starts
+from srplr.jit import kernel
+
+REACH_STEPS, NEAR_STEPS = 30, 5
+REACH_EVENTS = 100  # bounds the work where steps are large baskets
+USER_CAP = 5  # one user's first events on an item that count
+# A pair's values: log1p of its near, far and reversed far counts; and ln Σ exp(rate × time).
+NEAR, FAR, BACK, RECENT = range(4)
+START, SIZE, ROOM = range(3)  # where an item's row lies among `partners` and `values`
+NEVER = -1e30
+
+
+def add_pairs(
+    table: tuple[Array, Array, Array, int],
+    popularity: Array,
+    events: Events,
+    is_new: Array,
+    clock: tuple[int, float, float],
+    keep: int,
+) -> tuple[Array, Array, int]:
+    """Count each pair with a new event. Changes `rows`, and returns the rest of the table.
+
+    `table` is rows [3, items], partners [pairs], values [pairs, 4] and the pairs in use.
+    `clock` is the origin of time, the rate of decay per second, and rate × the newest time.
+    """
+    causes = np.flatnonzero(events.liked & (events.occurrences < USER_CAP))
+    if not is_new.all():  # only those within reach of a new event
+        before, steps = np.append(0, np.cumsum(is_new)), events.steps[causes]
+        low = np.maximum(events.step_offsets[steps] - REACH_EVENTS, 0)
+        high = np.minimum(events.step_offsets[steps + 1] + REACH_EVENTS, len(events))
+        causes = causes[before[high] > before[low]]
+    causes = causes[np.argsort(events.items[causes], kind="stable")]
+    bounds = np.append(np.flatnonzero(run_starts(events.items[causes])), len(causes))
+    origin, rate, now = clock
+    exponents = (events.times - origin) * (rate / SECOND) - now
+    freshness = np.exp(exponents.clip(-60, 0)).astype(np.float32)
+    liked_items = np.where(events.liked, events.items, np.int32(-1))
+    log = liked_items, events.owners, events.steps, events.step_offsets, is_new, freshness
+    return _add(*table, popularity, *log, causes, bounds, now, keep)
+
+
+@kernel
+def _add(
+    rows: Array,
+    partners: Array,
+    values: Array,
+    used: int,
+    popularity: Array,
+    items: Array,
+    owners: Array,
+    steps: Array,
+    step_offsets: Array,
+    is_new: Array,
+    freshness: Array,
+    causes: Array,
+    bounds: Array,
+    now: float,
+    keep: int,
+) -> tuple[Array, Array, int]:
+    """One item's row at a time, pruned at once, so that the whole table never exists."""
+    distances = np.arange(REACH_STEPS + 1)
+    far = 0.43 / np.log10(distances + 1.7)
+    near = np.where(distances <= NEAR_STEPS, 0.5 ** (distances - 1.0), 0.0)
+    most = min(len(popularity), 2 * REACH_EVENTS * len(causes))
+    slots = np.zeros(len(popularity), np.int32)  # 1 + a partner's place in `touched`
+    touched, counts = np.empty(most, np.int32), np.empty((most, 4), np.float32)
+
+    for group in range(len(bounds) - 1):
+        a, found = items[causes[bounds[group]]], 0
+        for event in causes[bounds[group] : bounds[group + 1]]:
+            step = steps[event]
+            size = step_offsets[step + 1] - step_offsets[step]
+            for direction in (1, -1):
+                other = step_offsets[step + 1] - 1 if direction == 1 else step_offsets[step]
+                for _ in range(REACH_EVENTS):
+                    other += direction
+                    if other < 0 or other >= len(items) or owners[other] != owners[event]:
+                        break
+                    b, distance = items[other], abs(steps[other] - step)
+                    if distance > REACH_STEPS:
+                        break
+                    if b < 0 or not (is_new[event] or is_new[other]):
+                        continue
+                    if slots[b] == 0:
+                        touched[found], counts[found], found = b, 0, found + 1
+                        slots[b] = found
+                    sizes = size * (step_offsets[steps[other] + 1] - step_offsets[steps[other]])
+                    weight, slot = 1.0 if sizes == 1 else 1 / np.sqrt(np.sqrt(sizes)), slots[b] - 1
+                    if direction == 1:
+                        counts[slot, NEAR] += weight * near[distance]
+                        counts[slot, FAR] += weight * far[distance]
+                        counts[slot, RECENT] += weight * far[distance] * freshness[other]
+                    else:
+                        counts[slot, BACK] += weight * far[distance]
+                        counts[slot, RECENT] += weight * far[distance] * freshness[event] / 2
+        if not found:
+            continue
+
+        start, size, fresh = rows[START, a], rows[SIZE, a], found
+        for pair in range(start, start + size):
+            if slots[partners[pair]]:
+                _increase(values[pair], counts[slots[partners[pair]] - 1], now)
+                slots[partners[pair]], fresh = 0, fresh - 1
+        total = size + fresh
+        if total <= rows[ROOM, a]:
+            own_partners, own_values = partners[start : start + total], values[start:]
+        else:
+            own_partners, own_values = np.empty(total, np.int32), np.empty((total, 4), np.float32)
+            own_partners[:size] = partners[start : start + size]
+            own_values[:size] = values[start : start + size]
+        for slot, b in enumerate(touched[:found]):
+            if slots[b]:
+                own_partners[size], own_values[size], own_values[size, RECENT] = b, 0, NEVER
+                _increase(own_values[size], counts[slot], now)
+                slots[b], size = 0, size + 1
+        if total > rows[ROOM, a]:
+            if total > keep:
+                kept = _strongest(own_partners, own_values, popularity, now, keep)
+                own_partners, own_values, size = own_partners[kept], own_values[kept], keep
+            room = min(size + size // 2, keep + keep // 8) if rows[ROOM, a] else size
+            if room > rows[ROOM, a]:
+                if used + room > len(partners):
+                    partners = np.concatenate((partners, np.zeros(used // 2 + room, np.int32)))
+                    values = np.concatenate((values, np.zeros((used // 2 + room, 4), np.float32)))
+                start, used, rows[ROOM, a] = used, used + room, room
+            partners[start : start + size], values[start : start + size] = own_partners, own_values
+        rows[START, a], rows[SIZE, a] = start, size
+    return partners, values, used
+
+
+@kernel
+def _increase(values: Array, counts: Array, now: float) -> None:
+    for column in (NEAR, FAR, BACK):
+        if counts[column]:
+            values[column] = np.log1p(np.expm1(values[column]) + counts[column])
+    values[RECENT] = np.logaddexp(values[RECENT], np.log(counts[RECENT]) + now)
+
+
+@kernel
+def _strongest(partners: Array, values: Array, popularity: Array, now: float, keep: int) -> Array:
+    weakness = np.empty(len(partners), np.float32)
+    for pair, b in enumerate(partners):
+        near, far, back, recent = values[pair]
+        strength = np.expm1(near) + np.expm1(far) + np.expm1(back) / 2 + 4 * np.exp(recent - now)
+        weakness[pair] = -strength / np.sqrt(np.sqrt(popularity[b]))
+    return np.argpartition(weakness, keep - 1)[:keep]

@@ -1,1 +1,0 @@
-"""The one training loop, the named presets, and the stages of a fit and an update."""
