@@ -92,7 +92,8 @@ def reproduce(
         list[str] | None,
         Argument(
             metavar="[PART]...",
-            help="table2, controls, authors, ablation, lambda, negatives, robustness; or all.",
+            help="table2, controls, authors, ablation, lambda, negatives, robustness, "
+            "removal; or all.",
         ),
     ] = None,
     datasets: Annotated[list[str] | None, Option(help="Some of toys,sports,yelp.")] = None,

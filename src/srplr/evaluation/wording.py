@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
+from srplr.pipeline.statistics import Estimate
 from srplr.tabular import Table
 
 
@@ -18,6 +19,17 @@ def counted(count: int, noun: str) -> str:
 
 def metric_label(name: str) -> str:
     return name.capitalize() if name.startswith(("hit", "recall")) else name.upper()
+
+
+def against(name: str, theirs: float, gain: Estimate) -> str:
+    """Such as '18% better than trending (NDCG@10 0.1300 against 0.1100; 95%: +12% to +24%)'."""
+    figures = f"NDCG@10 {theirs + gain.mean:.4f} against {theirs:.4f}"
+    side = ("not clearly different from", "better than", "worse than")[gain.sign]
+    if theirs <= 0:
+        return f"{side} {name} ({figures})"
+    mean, low, high = (value / theirs for value in gain)
+    size = f"{abs(mean):.0%} " if gain.sign and abs(mean) >= 0.005 else ""
+    return f"{size}{side} {name} ({figures}; 95% interval {low:+.0%} to {high:+.0%})"
 
 
 def view_title(view: str, served: Mapping[str, str]) -> str:

@@ -29,7 +29,7 @@ class Claim:
 def claims(findings: Findings) -> list[Claim]:
     no_loss = [c for c in findings.contrasts("lambda") if c.cell.value == 0]
     sweeps = findings.contrasts("lambda") + findings.contrasts("negatives")
-    masked = [c for c in findings.contrasts("robustness") if c.cell.changes]
+    masked = findings.contrasts("robustness") + findings.contrasts("removal")
     authors = [c for c in findings.contrasts("authors") if c.cell.model != c.baseline.model]
     return [
         _gain(
@@ -52,8 +52,10 @@ def claims(findings: Findings) -> list[Claim]:
         ),
         _gain(
             "With training events masked, SASRec is better with the logic than without (Table 3).",
-            masked,
-            lambda c: c.cell.variant,
+            [c for c in masked if c.cell.changes],
+            lambda c: (
+                f"{'removing' if 'mask_mode' in c.cell.changes else 'hiding'} {c.cell.value:.0%}"
+            ),
             ("Better with the logic", "No clear difference", "Worse with the logic"),
         ),
     ]

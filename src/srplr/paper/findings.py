@@ -26,7 +26,8 @@ TITLES = {
     "ablation": "Figure 2: ablations",
     "lambda": "Figure 3: the logic loss's weight λ",
     "negatives": "Figure 4: the number k of NOT operands",
-    "robustness": "Table 3: masking a share r of the training events",
+    "robustness": "Table 3, read as hiding a share r of each history",
+    "removal": "Table 3, read as removing a share r of the training events",
 }
 
 

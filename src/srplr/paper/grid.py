@@ -1,13 +1,23 @@
 """The paper's experiments as lists of runs, each with the run that it is compared with."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 DATASETS = ("toys", "sports", "yelp")
 BACKBONES = ("gru4rec", "caser", "sasrec", "duorec")
 MODELS = (*(name + suffix for name in BACKBONES for suffix in ("", "-l")), "linn", "ncr")
-PARTS = ("table2", "controls", "authors", "ablation", "lambda", "negatives", "robustness")
+PARTS = (
+    "table2",
+    "controls",
+    "authors",
+    "ablation",
+    "lambda",
+    "negatives",
+    "robustness",
+    "removal",
+)
 
 ABLATIONS: dict[str, dict[str, Any]] = {
     "no attention": {"attention": False},
@@ -16,6 +26,10 @@ ABLATIONS: dict[str, dict[str, Any]] = {
 }
 # The authors' code gives the models with logic a penalty that the paper omits; on Toys, about 0.
 PENALTIES = {"sports": 0.01, "yelp": 0.005}
+# The rest of their code's settings: for training, and for the logic.
+RATES, NOT_OPERANDS = {"toys": 0.005, "sports": 0.001, "yelp": 0.002}, {"toys": 1}
+THEIR_TRAINING = {"batch_size": 3072, "select_on": "hit@10", "patience": 50, "average": 0.0}
+THEIR_LOGIC = {"clamp_offset": 0.05, "transfer_init": "normal", "attention": False}
 
 
 @dataclass(frozen=True)
@@ -31,6 +45,7 @@ SWEEPS = {
     "negatives": Sweep("not_operands", "k", tuple(range(1, 11)), 3),
     "robustness": Sweep("mask_rate", "r", tuple(step / 10 for step in range(6)), 0),
 }
+SWEEPS["removal"] = SWEEPS["robustness"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,10 +96,17 @@ def _controls(dataset: str) -> Iterator[Cell]:
 
 
 def _authors(dataset: str) -> Iterator[Cell]:
+    changes: dict[str, Any] = {}
     if penalty := PENALTIES.get(dataset):
         changes, words = {"norm_penalty": penalty}, f"penalty = {penalty:g}"
         plain = Cell(dataset, "sasrec", changes, words, penalty, Cell(dataset, "sasrec"))
         yield from (plain, Cell(dataset, "sasrec-l", changes, words, penalty, plain))
+    changes = changes | THEIR_TRAINING | {"learning_rate": RATES[dataset]}
+    logic = THEIR_LOGIC | {"not_operands": NOT_OPERANDS.get(dataset, 3)}
+    words, usual = "the authors' settings", Cell(dataset, "sasrec")
+    plain = Cell(dataset, "sasrec", changes, words, baseline=usual, tag="authors")
+    yield plain
+    yield Cell(dataset, "sasrec-l", changes | logic, words, baseline=plain, tag="authors")
 
 
 def _ablation(dataset: str) -> Iterator[Cell]:
@@ -102,17 +124,18 @@ def _sweep(sweep: Sweep, dataset: str) -> Iterator[Cell]:
         yield usual if value == sweep.usual else changed
 
 
-def _robustness(dataset: str) -> Iterator[Cell]:
+def _robustness(dataset: str, **reading: str) -> Iterator[Cell]:
     for rate in SWEEPS["robustness"].values:
-        changes, words = {"mask_rate": rate} if rate else {}, f"r = {rate:g}"
+        changes, words = {"mask_rate": rate, **reading} if rate else {}, f"r = {rate:g}"
         plain = Cell(dataset, "sasrec", changes, words, rate)
         yield from (plain, Cell(dataset, "sasrec-l", changes, words, rate, plain))
 
 
-_PARTS = {
+_PARTS: dict[str, Callable[[str], Iterator[Cell]]] = {
     "table2": _table2,
     "controls": _controls,
     "authors": _authors,
     "ablation": _ablation,
     "robustness": _robustness,
+    "removal": partial(_robustness, mask_mode="remove"),
 }

@@ -40,7 +40,7 @@ _TABLE_3 = {
 def published(cell: Cell, metric: str) -> float | None:
     """The paper's figure for what this cell tries to reproduce, if it prints one."""
     column, changes = _ORDER.index(cell.dataset), cell.changes
-    as_the_authors_ran_it = cell.model.endswith("-l") and "norm_penalty" in changes
+    as_the_authors_ran_it = cell.model.endswith("-l") and (cell.tag or "norm_penalty" in changes)
     figure = None
     if not changes or as_the_authors_ran_it:
         figure = _TABLE_2[cell.model][column][METRICS.index(metric)]

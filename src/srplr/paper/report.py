@@ -14,13 +14,16 @@ ABOUT = {
     "controls": "These are not in the paper. The logic doubles the width of the score, so plain "
     "SASRec gets that width too. Dropout on the logic's input is ours: duorec-l has it by default, "
     "and sasrec-l does not.",
-    "authors": "Their code has settings that the paper omits or gives otherwise, such as a penalty "
-    "on the norms of the weights.",
+    "authors": "Their code has a penalty on the norms of the weights, which the paper omits. "
+    "All their settings together add their rate, batches of 3,072, all 50 epochs, selection on "
+    "Hit@10 and no running average; and for the logic their clamp, initial weights, k, and equal "
+    "weights in AND. Their AND also gives weight to padding, which ours does not have.",
     "ablation": "The paper's figures are read off its chart, which shows Hit@10.",
     "lambda": "The paper prints no values for this chart.",
     "negatives": "The paper prints no values for this chart.",
     "robustness": "The paper does not say what masking does. Here a masked event is hidden from "
     "histories for one epoch, and stays a target.",
+    "removal": "Here a masked event is gone from training for good, as history and as a target.",
 }
 
 
