@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from srplr.data.live import LiveLog
 from srplr.data.log import Log
-from srplr.data.vocabulary import Id
+from srplr.data.vocabulary import Id, id_text
 from srplr.errors import SrplrError, TrainingError
 from srplr.ingest.observed import observed_events
 from srplr.nn import cluster
@@ -23,7 +23,7 @@ from srplr.recipes import applicable, settings_for
 from srplr.recipes.state import State
 from srplr.settings import Reading, Settings, separate, validated
 from srplr.signals import Training
-from srplr.storage import folder
+from srplr.storage import catch_up, folder
 
 if TYPE_CHECKING:
     from srplr.ingest.tables import Source
@@ -44,6 +44,7 @@ class Recommender(Placements):
         validated(Reading, self._reading)
         self._reporter = Reporter(progress and cluster.rank() == 0)
         self._fitted: tuple[State, LiveLog] | None = None
+        self._forgotten: set[str] = set()  # since the last save, which tells the journal
 
     def fit(
         self,
@@ -121,6 +122,8 @@ class Recommender(Placements):
         retire, restore = (Request.of({"exclude": names}).exclude for names in (retire, restore))
         learns = events is not None or (items is None and not retire and not restore)
         with self._saving_to(out) as checkpoints:
+            if out is not None:
+                catch_up.catch_up(self, Path(out).expanduser())
             state, live = self.state if learns else self._require_fitted()[0], self._live
             old, events = live.log, None if _is_empty_folder(events) else events
             log, is_new, summary = take_in(old, events, items, **reading)
@@ -141,6 +144,7 @@ class Recommender(Placements):
                 self._adopt(replace(state, log=log), live)
         return {
             "new_events": int(is_new.sum()),
+            "live_events": int(old.events.pending.sum()) if learns else 0,
             "new_users": len(log.users) - len(old.users),
             "new_items": len(log.items) - len(old.items),
             "changed_items": len(log.catalogue.changes_since(old.catalogue)[1]),
@@ -159,6 +163,8 @@ class Recommender(Placements):
         state = self.state
         codes = state.log.users.codes(users)
         self._adopt(forget(state, state.log.forgetting(users, at)))
+        if at is None:
+            self._forgotten |= set(map(id_text, users))
         return [str(user) for user, code in zip(users, codes, strict=True) if code < 0]
 
     def info(self) -> dict[str, Any]:
@@ -180,14 +186,19 @@ class Recommender(Placements):
         }
 
     def save(self, path: Folder) -> None:
-        """Write the model folder atomically. A folder that is not a model is never replaced."""
-        self.state.save(Path(path).expanduser())
+        """Write the model folder atomically. A folder that is not a model is never replaced.
+
+        If servers keep a journal there, the model takes it in first.
+        """
+        self._save(Path(path).expanduser(), trim=False)
 
     @classmethod
     def load(cls, path: Folder, *, progress: bool = False) -> Self:
+        """The saved model, with what servers on its folder have been told since."""
         state = State.load(Path(path).expanduser())
         loaded = cls(progress=progress, **state.settings.chosen, **asdict(state.log.reading))
         loaded._adopt(state)
+        catch_up.catch_up(loaded, Path(path).expanduser())
         return loaded
 
     @property
@@ -201,6 +212,11 @@ class Recommender(Placements):
         if live.added or len(live.users) > live.log.events.n_users:
             self._adopt(replace(state, log=live.merged()))
         return self._require_fitted()[0]
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        """JSON that is saved with the model, for requests and the server."""
+        return self._require_fitted()[0].defaults
 
     @property
     def _live(self) -> LiveLog:
@@ -223,6 +239,12 @@ class Recommender(Placements):
         self._fitted = state, live or LiveLog(state.log, state.pace)
         self.__dict__.pop("_engine", None)
 
+    def _save(self, path: Path, trim: bool) -> None:
+        self._require_fitted()
+        with folder.writing(path), catch_up.saving(self, path, self._forgotten, trim):
+            self.state.save(path)
+        self._forgotten = set()
+
     @contextmanager
     def _saving_to(self, out: Folder | None) -> Iterator[Path | None]:
         """Hold the folder during the block, yield its place for checkpoints, and save after it."""
@@ -233,7 +255,7 @@ class Recommender(Placements):
         with folder.writing(path) if writes else nullcontext():
             yield path / folder.CHECKPOINTS
             if writes:
-                self.save(path)
+                self._save(path, trim=True)
                 folder.discard_checkpoints(path)
 
 

@@ -104,15 +104,16 @@ def update(
     *,
     options: dict[str, Any],
 ) -> None:
-    """Learn from new events, users and items; retire items."""
+    """Learn from new events, users and items, and from servers' journal; retire items."""
     from srplr.cli.lists import listed
     from srplr.ingest.inspection import left_out_lines
     from srplr.storage.folder import require_model, writing
+    from srplr.storage.journal import JOURNAL
 
     retired = listed(retire, retire_file) or []
-    if not (events or items or retire or retire_file or restore):
-        raise SettingsError("Give new events, --items, --retire or --restore.")
     require_model(folder)
+    if not (events or items or retire or retire_file or restore or (folder / JOURNAL).exists()):
+        raise SettingsError("Give new events, --items, --retire or --restore.")
     with writing(folder):
         model = srplr.Recommender.load(folder, progress=not quiet)
         change = model.update(
@@ -131,9 +132,11 @@ def update(
         "Added {new_events:,} events, {new_users:,} users and {new_items:,} items. "
         "Changed items: {changed_items:,}. Retired items: {retired:,}.".format(**change)
     )
+    if change["live_events"]:
+        print("Learned from {live_events:,} live events.".format(**change))
     for line in left_out_lines(change["left_out"]) + display.ignored_lines(change["ignored"]):
         print(line)
-    if change["new_events"] and model.state.check:
+    if change["new_events"] + change["live_events"] and model.state.check:
         print(
             "The model was tested before it learned them. " + display.check_text(model.state.check)
         )

@@ -12,6 +12,7 @@ import numpy as np
 from srplr.data.events import Array
 
 Id = str | int
+HIDDEN = " "  # no id starts with a space
 _FLOAT_ID = re.compile(r"(-?\d+)\.0")
 
 
@@ -73,6 +74,11 @@ class Vocabulary:
         unknown = np.flatnonzero(codes < 0)
         codes[unknown] = len(self) + np.arange(len(unknown))
         return replace(self, ids=self.ids + [names[place] for place in unknown.tolist()]), codes
+
+    def hide(self, code: int) -> None:
+        """Give the code a name that no caller can give, in place. Its old name becomes unknown."""
+        del self._codes[self.ids[code]]
+        self.ids[code] = f"{HIDDEN}{code}"
 
     def add(self, name: str) -> int:
         """The name's code. An unknown name is added in place, which costs no copy."""

@@ -9,7 +9,7 @@ import re
 import secrets
 import shutil
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -21,7 +21,8 @@ from srplr.storage.files import replacing, write_text
 
 FORMAT, FORMAT_VERSION = "srplr-model", 2
 MANIFEST, LOCK, CHECKPOINTS = "model.json", ".srplr-lock", ".srplr-checkpoints"
-JOURNAL_FILES = ("journal.sqlite", "journal.sqlite-wal", "journal.sqlite-shm")
+QUEUE = ".srplr-queue"  # held by a server's own writer, whom others wait for
+JOURNAL_FILES = ("journal.sqlite", "journal.sqlite-wal", "journal.sqlite-shm", QUEUE)
 _OURS = re.compile(r"\.?(\w+-[0-9a-f]{16}\.\w+|model\.json(?=\.))(\.[0-9a-f]{8}\.partial)?")
 _READ_ATTEMPTS = 5
 T = TypeVar("T")
@@ -35,7 +36,9 @@ def writing(folder: Path) -> Iterator[None]:
         raise StorageError(f"{folder} exists and is not a model folder, so it was left alone.")
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        with FileLock(folder.resolve() / LOCK, timeout=0, is_singleton=True):
+        with ExitStack() as held:
+            with waited_for(folder):
+                held.enter_context(FileLock(folder.resolve() / LOCK, timeout=0, is_singleton=True))
             yield
     except Timeout:
         existed = True
@@ -43,6 +46,12 @@ def writing(folder: Path) -> Iterator[None]:
     finally:
         if not existed and {path.name for path in folder.iterdir()} <= {LOCK}:
             shutil.rmtree(folder)
+
+
+def waited_for(folder: Path) -> AbstractContextManager[object]:
+    """While this is held on a served folder, other writers wait. Otherwise they are refused."""
+    served = (folder / JOURNAL_FILES[0]).exists()
+    return FileLock(folder.resolve() / QUEUE, is_singleton=True) if served else nullcontext()
 
 
 def write(folder: Path, parts: Mapping[str, Callable[[Path], object]]) -> None:

@@ -17,9 +17,9 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from srplr.errors import StorageError
-from srplr.storage.folder import MANIFEST
+from srplr.storage.folder import JOURNAL_FILES, MANIFEST
 
-JOURNAL = "journal.sqlite"
+JOURNAL = JOURNAL_FILES[0]
 WAIT_SECONDS = 10.0  # for another process's write
 KEPT_MICROSECONDS = 86_400 * 10**6  # receipts and settled deletions outlive a trim for a day
 _TRIM_ROWS = 2000  # in one transaction, so that servers can write in between
@@ -32,7 +32,7 @@ _TABLES = (
 
 class Kind(StrEnum):
     EVENT = "E"
-    ITEMS = "I"
+    ITEM = "I"
     DELETION = "D"  # the model's files may still hold this user
     SETTLED = "S"  # a deletion that they no longer hold: only the user's digest is left
     WIPED = "-"
