@@ -164,7 +164,7 @@ def test_a_named_dataset_is_downloaded_checked_and_cached(tmp_path, monkeypatch)
     def offer(digest):
         members = ("films/ratings.dat", "films/movies.dat")
         dataset = datasets.Dataset(
-            f"http://127.0.0.1:{server.server_port}/", "films.zip", digest, members
+            f"http://127.0.0.1:{server.server_port}/", "films.zip", digest, members, "latin-1"
         )
         monkeypatch.setitem(datasets.DATASETS, "films", dataset)
 

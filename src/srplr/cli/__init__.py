@@ -2,16 +2,18 @@
 
 import io
 import os
+import shlex
 import sys
 from typing import NoReturn
 
 import typer
 
 from srplr.cli import deploying, fitting, lists, research
-from srplr.errors import SrplrError
+from srplr.errors import AmbiguousData, SrplrError, without_secrets
 from srplr.tabular import printable
 
 EXTRAS = {
+    **dict.fromkeys(["adbc_driver_manager", "adbc_driver_postgresql", "adbc_driver_sqlite"], "sql"),
     "fastapi": "serve",
     "uvicorn": "serve",
     "prometheus_client": "serve",
@@ -62,6 +64,10 @@ def main(arguments: list[str] | None = None) -> NoReturn:
     except BrokenPipeError:  # the reader, such as `head`, has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
+    except AmbiguousData as error:
+        words = ["srplr", *(sys.argv[1:] if arguments is None else arguments), *error.options]
+        command = shlex.join(map(without_secrets, words))
+        _fail(f"{error.problem} If this guess is right, run: {command}")
     except (SrplrError, OSError) as error:
         _fail(str(error))
     except ModuleNotFoundError as error:
@@ -72,5 +78,5 @@ def main(arguments: list[str] | None = None) -> NoReturn:
 
 
 def _fail(message: str, status: int = 1) -> NoReturn:
-    print(f"error: {printable(message)}", file=sys.stderr)
+    print(f"error: {printable(without_secrets(message))}", file=sys.stderr)
     sys.exit(status)

@@ -19,6 +19,7 @@ from srplr.errors import DataError
 from srplr.settings import Reading
 
 REPEAT_SHARE = 0.005  # below this, repeats are taken for noise
+FEWEST_TO_COMPARE, BUSY_RATIO = 10, 20  # users; times the events of the 90th percentile
 FURTHEST_ZONE = 14 * 3600 * SECOND  # ahead of UTC
 
 
@@ -26,12 +27,9 @@ FURTHEST_ZONE = 14 * 3600 * SECOND  # ahead of UTC
 class Summary:
     """What the reader understood."""
 
-    columns: dict[str, str] = field(default_factory=dict)  # by role
     rows: int = 0
     left_out: dict[str, int] = field(default_factory=dict)  # by reason
     notes: list[str] = field(default_factory=list)
-    placeholders: dict[str, list[str]] = field(default_factory=dict)  # by role
-    digests: list[str] = field(default_factory=list)  # of each file, in a log without times
 
     def leaving_out(self, reason: str, count: int) -> Self:
         return replace(self, left_out=dict(Counter(self.left_out) + Counter({reason: int(count)})))
@@ -58,7 +56,7 @@ class Log:
         """The times are on the calendar, and are not numbers of rows, steps or orders."""
         if self.timed and self.schema.time_form is None and len(self.events):
             return bool(np.median(self.events.times) >= FIRST_EPOCH)
-        return self.timed and self.schema.time_form in ("epoch", "date", "spreadsheet")
+        return self.timed and self.schema.dated
 
     def with_catalogue(self, catalogue: Catalogue) -> Self:
         """With a catalogue in which the log's items have kept their codes."""
@@ -90,6 +88,12 @@ class Log:
         )
         users_left, catalogue = self.users.select(users), self.catalogue.select(items)
         return replace(self, events=events, users=users_left, catalogue=catalogue)
+
+    def without(self, events: Array, reason: str) -> Self:
+        """Without the marked events, which the summary counts."""
+        if not events.any():
+            return self
+        return replace(self.select(~events), summary=self.summary.leaving_out(reason, events.sum()))
 
     def forgetting(self, users: Iterable[Id], at: int | None = None) -> Self:
         """Without these users, whose events up to `at` (now) stay out, also those not yet read.
@@ -128,28 +132,51 @@ class Log:
 
     def _has_baskets(self) -> bool:
         """Ties are the norm, and are not just the result of writing dates without a clock."""
-        sequences = self.events
-        if tied_share(sequences) <= 0.5:
+        events, columns = _of_ordinary_users(self.events), self.schema.columns
+        named = "basket" in columns and columns["basket"] != columns.get("user")
+        ordered_by_baskets = named and "time" not in columns and "year" not in columns
+        if tied_share(events) <= (0 if ordered_by_baskets else 0.5):
             return False
-        if run_starts(sequences.owners, sequences.times).sum() < 1.1 * sequences.n_users:
+        if run_starts(events.owners, events.times).sum() < 1.1 * np.count_nonzero(
+            np.diff(events.offsets)
+        ):
             return False  # hardly anyone has a second time, so the file's order is all there is
-        clock = sequences.times % DAY
-        daily = len(np.unique(clock[:: max(len(clock) // 100_000, 1)])) <= 2  # local midnights
-        return not daily or "basket" in self.summary.columns
+        clock = events.times[:: max(len(events) // 100_000, 1)] % DAY
+        daily = len(np.unique(clock)) <= 2  # local midnights
+        return not daily or named
 
 
-def tied_share(sequences: Events) -> float:
+def ordinary_users(lengths: Array) -> Array:
+    """Mark the users who are not so busy that they may be bots. Only they decide about a log."""
+    if len(lengths) < FEWEST_TO_COMPARE:
+        return np.ones(len(lengths), bool)
+    return lengths <= BUSY_RATIO * max(np.quantile(lengths, 0.9, method="lower"), 5)
+
+
+def tied_share(events: Events) -> float:
     """The share of events at the same time as the one before, among those that have one."""
-    ties = (~run_starts(sequences.owners, sequences.times)).sum()
-    return float(ties / max((~run_starts(sequences.owners)).sum(), 1))
+    ties = (~run_starts(events.owners, events.times)).sum()
+    return float(ties / max((~run_starts(events.owners)).sum(), 1))
 
 
-def repeat_share(sequences: Events) -> float:
-    return float(sequences.repeated.sum() / max(sequences.liked.sum(), 1))
+def repeat_share(events: Events) -> float:
+    return float(events.repeated.sum() / max(events.liked.sum(), 1))
 
 
-def has_repeats(sequences: Events) -> bool:
-    return repeat_share(sequences) >= REPEAT_SHARE
+def has_repeats(events: Events) -> bool:
+    """Whether people take items again. No one user decides that."""
+    ordinary = ordinary_users(np.diff(events.offsets))
+    repeats, liked = (
+        np.bincount(events.owners[marked], minlength=events.n_users)[ordinary]
+        for marked in (events.repeated, events.liked)
+    )
+    most = repeats.max() if events.n_users >= FEWEST_TO_COMPARE else 0
+    return bool(repeats.sum() - most >= REPEAT_SHARE * max(liked.sum() - most, 1))
+
+
+def _of_ordinary_users(events: Events) -> Events:
+    ordinary = ordinary_users(np.diff(events.offsets))
+    return events if ordinary.all() else events.select(ordinary[events.owners])
 
 
 def _k_core(sequences: Events, k: int) -> Array:

@@ -17,6 +17,16 @@ class Schema:
     time_unit: int | None = None  # nanoseconds in one unit of an epoch or a number
     date_order: DateOrder | None = None
     local_times: bool = False  # dates name no zone, so they may be ahead of UTC
-    layout: str | None = None  # of text files
+    layout: str | None = None
+    width: int = 0  # the number of columns
+    line_ends: bool | None = None  # whether text files end their last line
+    unordered: bool = False  # histories came sorted by item id, so they are only sets
     placeholders: dict[str, list[str]] = field(default_factory=dict)  # by role
+    former_columns: dict[str, list[str]] = field(default_factory=dict)  # from before a renaming
     items_id_column: str | None = None  # of the items table
+    # Events from last lines that may have been cut off: the last cell's role, the time, the item.
+    doubtful_rows: list[tuple[str, int, str]] = field(default_factory=list)
+
+    @property
+    def dated(self) -> bool:
+        return self.time_form in ("epoch", "date", "spreadsheet")

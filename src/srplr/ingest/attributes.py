@@ -1,8 +1,6 @@
 """The kind of a column of the items table, and its values as that kind."""
 
-import ast
 import re
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,9 +9,10 @@ import pyarrow.compute as pc
 from srplr.data.catalogue import ARROW_TYPES, Kind
 from srplr.data.events import SECOND, offsets_of
 from srplr.data.moments import DateOrder
-from srplr.errors import DataError
-from srplr.ingest import cells
+from srplr.errors import AmbiguousData, DataError
+from srplr.ingest import cells, names
 from srplr.ingest.cells import TEXT
+from srplr.ingest.lists import literal_list
 from srplr.ingest.time_columns import parse_times
 
 SAMPLE = 2000
@@ -40,7 +39,7 @@ _ADDRESS = r"^(\[?['\x22{]?)(https?://|s3://|www\.|/\w+/)|(?i:\.(jpe?g|png|webp|
 
 def infer_kind(name: str, column: pa.Array) -> tuple[Kind, bool]:
     """A column's kind, and whether a model can learn from it."""
-    words = _words(name)
+    words = names.words(name)
     known = column.drop_null()
     sample = known.take(np.linspace(0, len(known) - 1, min(SAMPLE, len(known))).astype(int))
     if pa.types.is_boolean(column.type):
@@ -73,8 +72,8 @@ def infer_kind(name: str, column: pa.Array) -> tuple[Kind, bool]:
         return "number", False
     coded = _ID_NAME.search(words) or _share(text, r"^0\d+$") > 0 or _CATEGORY_NAME.search(words)
     if not _ID_NAME.search(words) and (not numeric or _DATE_NAME.search(words)):
-        dates = _as_dates(text, "day-first"), _as_dates(text, "month-first")
-        if min(found.null_count for found in dates) <= (1 - MOSTLY) * len(text):
+        orders: tuple[DateOrder, ...] = ("day-first", "month-first")
+        if any(_as_dates(text, order).null_count <= (1 - MOSTLY) * len(text) for order in orders):
             return "date", True
     if numeric and not coded:
         return "number", True
@@ -97,17 +96,12 @@ def as_kind(name: str, column: pa.Array, kind: Kind, order: DateOrder | None = N
         return _as_lists(name, column)
     if kind == "vector":
         return _as_vectors(column)
-    text = cells.as_text(column)
+    text = cells.tidy(cells.as_text(column))
     if kind == "flag":
         return cells.mapped(text, lambda value: FLAGS.get(value.lower()), pa.bool_())
     if kind == "text" and cells.is_list(column.type):
         return pc.replace_substring(text, "|", " ")
     return text
-
-
-def _words(name: str) -> str:
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", re.sub(r":(token|float)(_seq)?$", "", name))
-    return " ".join(re.findall(r"[^\W_]+", spaced.lower()))
 
 
 def _share(text: pa.Array, pattern: str) -> float:
@@ -117,42 +111,30 @@ def _share(text: pa.Array, pattern: str) -> float:
 def _as_dates(column: pa.Array, order: DateOrder | None) -> pa.Array:
     try:
         parsed = parse_times(column, "date", order=order)
-    except DataError:
-        if order is None:
-            raise
+    except AmbiguousData:
+        raise
+    except DataError:  # day-first and month-first are mixed
         return pa.nulls(len(column), ARROW_TYPES["date"])
     known = parsed.known & (parsed.form != "number")
     return pa.array(parsed.times // SECOND, ARROW_TYPES["date"], mask=~known)
 
 
 def _as_lists(name: str, column: pa.Array) -> pa.Array:
-    text = cells.as_text(column)
+    text = cells.tidy(cells.as_text(column))
     separator = r"\|"
     if name.endswith("_seq"):
         separator = " "
     elif not cells.is_list(column.type) and not _share(text, r"\|"):
-        separator = " > |;" + "|," * bool(_LIST_NAME.search(_words(name)))
+        separator = " > |;" + "|," * bool(_LIST_NAME.search(names.words(name)))
 
     def entries(value: str) -> list[str] | None:
-        parts = _literal_list(value) if value[0] == "[" else None
-        parts = re.split(separator, value) if parts is None else parts
+        parts = None
+        if value[0] + value[-1] == "[]":
+            parts = literal_list(value) or value[1:-1].split(",")
+        parts = parts or re.split(separator, value)
         return list(dict.fromkeys(filter(None, map(str.strip, parts)))) or None
 
     return cells.mapped(text, entries, ARROW_TYPES["categories"])
-
-
-def _literal_list(text: str) -> list[str] | None:
-    """A list as JSON or pandas writes it. Inner lists are flattened, and objects give a name."""
-
-    def leaves(value: Any) -> list[str]:
-        if isinstance(value, list):
-            return [leaf for entry in value for leaf in leaves(entry)]
-        return [str(value.get("name", "") if isinstance(value, dict) else value)]
-
-    try:
-        return leaves(ast.literal_eval(text))
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        return None
 
 
 def _as_vectors(column: pa.Array) -> pa.Array:
@@ -160,7 +142,7 @@ def _as_vectors(column: pa.Array) -> pa.Array:
     if not cells.is_list(column.type):
         bare = pc.utf8_trim(cells.as_text(column), "[](){} ")
         column = pc.utf8_split_whitespace(pc.replace_substring_regex(bare, "[,;|]", " "))
-    lengths = np.array(pc.list_value_length(column).fill_null(0))
+    lengths = cells.lengths(column)
     entries = column.flatten()
     if not cells.is_numeric(entries.type):
         numeral = pc.match_substring_regex(entries, r"^-?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$")

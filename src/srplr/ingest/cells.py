@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+import uuid
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from srplr.data.events import Array
+from srplr.data.events import Array, offsets_of
 
 TEXT = pa.large_string()
 MISSING = ("na", "n/a", "#n/a", "nat", "nan", "null", "none", "\\n", "-", "<na>")  # no number
@@ -32,6 +33,25 @@ def is_list(kind: pa.DataType) -> bool:
     return any(test(kind) for test in tests)
 
 
+def lengths(lists: pa.Array | pa.ChunkedArray) -> Array:
+    return np.array(pc.list_value_length(lists).fill_null(0), np.int64)
+
+
+def lists_like(lists: pa.Array, entries: pa.Array) -> pa.Array:
+    """Other entries, divided as those of `lists` are."""
+    return pa.LargeListArray.from_arrays(offsets_of(lengths(lists)), entries, mask=lists.is_null())
+
+
+def one_text(data: bytes) -> pa.Array:
+    """UTF-8 as an array of one text, without a copy."""
+    offsets = pa.py_buffer(np.array([0, len(data)], np.int64))
+    return pa.LargeStringArray.from_buffers(1, offsets, pa.py_buffer(data))
+
+
+def lines_of(data: bytes) -> pa.Array:
+    return pc.split_pattern(one_text(data), "\n").flatten()
+
+
 def is_numeric(kind: pa.DataType) -> bool:
     return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
 
@@ -45,17 +65,38 @@ def as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """Trimmed text, null where it is blank. A list's entries are joined by |."""
     kind = column.type
     if is_list(kind):
-        lists = whole(column).cast(pa.large_list(kind.value_type))
-        entries = as_text(lists.values).fill_null("")
-        lists = pa.LargeListArray.from_arrays(lists.offsets, entries)
-        column = pc.binary_join(lists, pa.scalar("|", TEXT))
+        lists = whole(column)
+        entries = lists_like(lists, as_text(lists.flatten()).fill_null(""))
+        column = pc.binary_join(entries, pa.scalar("|", TEXT))
     elif pa.types.is_floating(kind):
         column = pc.if_else(pc.is_nan(column), None, column)
-    elif pa.types.is_nested(kind) or pa.types.is_duration(kind) or hasattr(kind, "extension_name"):
-        column = pa.array([None if v is None else str(v) for v in column.to_pylist()], TEXT)
+    elif isinstance(kind, pa.BaseExtensionType):
+        return as_text(whole(column).storage)
+    elif pa.types.is_nested(kind) or pa.types.is_duration(kind) or "binary" in str(kind):
+        column = pa.array([None if v is None else _text_of(v) for v in column.to_pylist()], TEXT)
     text = pc.utf8_trim_whitespace(whole(column.cast(TEXT)))
     blank = pc.equal(pc.binary_length(text), 0)
     return pc.if_else(blank, None, text) if pc.any(blank).as_py() else text
+
+
+def _text_of(value: object) -> str:
+    if not isinstance(value, bytes):
+        return str(value)
+    if (text := value.decode(errors="ignore")).isprintable() and text.encode() == value:
+        return text
+    return str(uuid.UUID(bytes=value)) if len(value) == 16 else value.hex()
+
+
+def tidy(text: pa.Array) -> pa.Array:
+    """Words as they compare equal: accents composed, and no NUL or no-break space."""
+    odd = pc.match_substring_regex(text, r"[\x00\x{a0}\pM\x{1100}-\x{11ff}]")
+    if not pc.any(odd).as_py():
+        return text
+
+    def tidied(value: str) -> str | None:
+        return unicodedata.normalize("NFC", value).translate({0: None, 0xA0: " "}).strip() or None
+
+    return pc.replace_with_mask(text, odd.fill_null(False), mapped(text.filter(odd), tidied, TEXT))
 
 
 def without_missing(text: pa.Array) -> pa.Array:

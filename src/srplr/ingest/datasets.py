@@ -19,6 +19,7 @@ class Dataset:
     file: str
     sha256: str
     members: tuple[str, ...] = ()  # of an archive: the events, then the items
+    encoding: str | None = None  # of the items, if it is not UTF-8
 
 
 DATASETS = {
@@ -52,6 +53,7 @@ DATASETS = {
         "ml-1m.zip",
         "a6898adb50b9ca05aa231689da44c217cb524e7ebd39d264c56e2832f2c54e20",
         ("ml-1m/ratings.dat", "ml-1m/movies.dat"),
+        "latin-1",
     ),
 }
 

@@ -1,107 +1,148 @@
-"""The shape of a text table: its separator, where it begins, and whether it has a header.
-
-DuckDB's sniffer is not used for this, because it skips leading rows of another width in silence.
-"""
+"""The cells of a text table. No line is lost: each becomes a row or a part of one."""
 
 import csv
+import io
 import re
-from collections import Counter
-from collections.abc import Collection
-from dataclasses import dataclass
+import zlib
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 
 from srplr.errors import DataError
-from srplr.ingest.columns import looks_like_times, plain
+from srplr.ingest import cells
+from srplr.ingest.layouts import SPACE, Shape, split
 
-SPACE = " "
-SEPARATORS = ("::", "\t", ",", ";", "|", SPACE)
-HEAD_LINES = 200
-_NUMBER = re.compile(r"[-+]?\d[\d\s.,:/TZ+-]*")
-
-
-@dataclass(frozen=True)
-class Shape:
-    separator: str
-    skip: int  # lines before the first row of values
-    names: list[str]
-    named: bool
-    sequences: bool = False  # one line per user
+BLOCK_BYTES = 2**24  # also the limit of one row
+UNIT = "\x1f"  # stands in for separators that Arrow cannot split at
 
 
-def split(line: str, separator: str) -> list[str]:
-    if separator in ("::", SPACE):
-        return [cell.strip() for cell in line.split(separator.strip() or None)]
-    cells = next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True), [])
-    return [cell.strip() for cell in cells]
+def read_delimited(data: bytes, shape: Shape, name: str) -> dict[str, pa.Array | pa.ChunkedArray]:
+    if shape.layout in ("sequences", "baskets"):
+        return _lists(data, shape)
+    start = 0
+    for _ in range(shape.skip):
+        start = data.find(b"\n", start) + 1 or len(data)
+    body, separator = data[start:], shape.separator
+    quoted = separator not in ("::", SPACE) and b'"' in body
+    if separator == "::":
+        body, separator = body.replace(b"::", UNIT.encode()), UNIT
+    elif separator == SPACE:
+        bare = re.sub(rb"(?m)^[ \t]+|[ \t]+$", b"", body)
+        body, separator = re.sub(rb"[ \t]+", UNIT.encode(), bare), UNIT
+    elif quoted:
+        body = _with_sound_quotes(body, shape, name)
+    table = _parse(body, separator, quoted, shape, name)
+    return dict(zip(shape.names, table.columns, strict=True))
 
 
-def find_shape(text: str, keys: Collection[str], layout: str | None, source: str) -> Shape:
-    """`keys` are column names that mark a line as the header."""
-    lines = text[:5_000_000].split("\n", HEAD_LINES)[:HEAD_LINES]
-    if not any(line.strip() for line in lines):
-        raise DataError(f"{source} is empty.")
-    grids = {separator: [split(line, separator) for line in lines] for separator in SEPARATORS}
-    separator = max(SEPARATORS, key=lambda candidate: _fit(grids[candidate], candidate))
-    rows = [(number, row) for number, row in enumerate(grids[separator]) if any(row)]
-    width = _usual_width([row for _, row in rows])
-    if width < 2:
-        raise DataError(f"{source} has one column; found no comma, semicolon, tab, | or space.")
-
-    if layout in (None, "table"):
-        wanted = set(map(plain, keys))
-        headers = [
-            (number, row)
-            for number, row in rows[:30]
-            if wanted & set(map(plain, row)) and sum(map(bool, row)) > 1 and _is_text(row)
-        ]
-        if headers and (separator != SPACE or any(len(row) == width for _, row in headers)):
-            number, row = max(headers, key=lambda entry: sum(map(bool, entry[1])))
-            return Shape(separator, number + 1, _distinct(row), named=True)
-
-    start = next((i for i, (_, row) in enumerate(rows) if sum(map(bool, row)) > 1), 0)
-    (number, first), below = rows[start], [row for _, row in rows[start + 1 :]]
-    if layout == "sequences" or (layout is None and separator == SPACE and _is_sequences(rows)):
-        return Shape(separator, 0, ["user", "item"], named=True, sequences=True)
-    if layout == "table" or (layout is None and _is_header(first, below)):
-        return Shape(separator, number + 1, _distinct(first), named=True)
-    return Shape(separator, number, [str(place + 1) for place in range(width)], named=False)
+def _lists(data: bytes, shape: Shape) -> dict[str, pa.Array]:
+    lines = [line for line in data.decode().split("\n") if line.strip()]
+    rows = [[cell for cell in split(line, shape.separator) if cell] or [""] for line in lines]
+    if shape.layout == "sequences":
+        users, rows = [row[0] for row in rows], [row[1:] for row in rows]
+    else:  # named by place and content, so that the lines of two files stay apart
+        users = [f"{n}-{zlib.crc32('|'.join(row).encode()):08x}" for n, row in enumerate(rows, 1)]
+    return {"user": pa.array(users, cells.TEXT), "item": pa.array(rows, pa.large_list(cells.TEXT))}
 
 
-def _usual_width(rows: list[list[str]]) -> int:
-    return max(Counter(map(len, rows)).items(), key=lambda entry: entry[::-1], default=(0, 0))[0]
+def _parse(body: bytes, separator: str, quoted: bool, shape: Shape, name: str) -> pa.Table:
+    """Rows with fewer cells than the header are padded, and those with more values refused."""
+    uneven: dict[int, list[str]] = {}
+    n_names, width = len(shape.names), max(len(shape.names), shape.width)
+
+    def keep(row: pyarrow.csv.InvalidRow) -> str:
+        values = row.text.split(separator)
+        if quoted and len(values) != width:
+            values = _cells(row.text, 0, separator)[0]
+        uneven[row.number - 1] = values
+        return "skip"
+
+    places = [str(place) for place in range(width)]
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader(body or b"\n"),
+        # Only on one thread does Arrow number the uneven rows.
+        pyarrow.csv.ReadOptions(use_threads=False, block_size=BLOCK_BYTES, column_names=places),
+        pyarrow.csv.ParseOptions(
+            delimiter=separator,
+            quote_char=quoted and '"',
+            newlines_in_values=quoted,
+            invalid_row_handler=keep,
+        ),
+        pyarrow.csv.ConvertOptions(
+            check_utf8=False, column_types=dict.fromkeys(places, cells.TEXT)
+        ),
+    )
+    too_long = [row for row, values in uneven.items() if "".join(values[width:]).strip()]
+    if uneven:
+        padded = [(values + [""] * width)[:width] for values in uneven.values()]
+        added = pa.table([pa.array(c, cells.TEXT) for c in zip(*padded, strict=True)], places)
+        late = np.zeros(len(table) + len(added), bool)
+        late[list(uneven)] = True
+        order = np.where(late, len(table) + np.cumsum(late), np.cumsum(~late)) - 1
+        table = pa.concat_tables([table, added]).take(order)
+    for column in table.columns[n_names:]:
+        too_long += np.flatnonzero(cells.mask(cells.as_text(column).is_valid()))[:1].tolist()
+    if too_long:
+        raise DataError(
+            f"There are more cells than columns in data row {min(too_long) + 1:,} of {name}. "
+            "A value that contains the separator needs quotes."
+        )
+    return table.select(places[:n_names])
 
 
-def _fit(grid: list[list[str]], separator: str) -> tuple[bool, float, int]:
-    """A separator should split most lines, and into the same number of cells. Spaces come last."""
-    rows = [row for row in grid if any(row)]
-    width = _usual_width(rows)
-    if width < 2:
-        return False, -1, 0
-    return separator != SPACE, sum(len(row) == width for row in rows) / len(rows), width
+def _with_sound_quotes(body: bytes, shape: Shape, name: str) -> bytes:
+    """The text with every quote as RFC 4180 has it.
+
+    Many exports quote nothing, so a quote may be part of a title: 12" Single, "Heroes" Live.
+    """
+    mark = re.escape(shape.separator).replace("\\\t", r"\t")
+    cell = rf'("([^"\n]|"")*"| *([^" {mark}\n][^{mark}\n]*)?)'
+    sound = rf"{cell}({mark}{cell})*"
+    if pc.match_substring_regex(cells.one_text(body), rf"\A({sound}\n)*{sound}\z")[0].as_py():
+        return body
+    unsound = ~cells.mask(pc.match_substring_regex(lines := cells.lines_of(body), rf"^{sound}$"))
+    starts = np.append(0, np.cumsum(np.array(pc.utf8_length(lines)) + 1))
+    text, done, mended = body.decode(), 0, io.StringIO()
+    writer = csv.writer(mended, delimiter=shape.separator, lineterminator="\n")
+    for line in np.flatnonzero(unsound).tolist():
+        start, line_end = int(starts[line]), int(starts[line + 1]) - 1
+        if start < done:
+            continue
+        values, end, unclosed = _cells(text, start, shape.separator)
+        spanned = text[start:end].split("\n")
+        like_rows = sum(part.count(shape.separator) + 1 == shape.width for part in spanned)
+        swallows = len(spanned) > 1 and like_rows > 0.7 * len(spanned)
+        if shape.separator == "\t" and swallows:
+            values, end, _ = _cells(text[start:line_end], 0, shape.separator)
+            end += start
+        elif shape.separator != "\t" and (unclosed or (swallows and len(spanned) > 3)):
+            raise DataError(
+                f"{name}: the quote on line {shape.skip + line + 1:,} is never closed in its row."
+            )
+        mended.write(text[done:start])
+        writer.writerow(values)
+        done = end + 1
+    return (mended.getvalue() + text[done:]).encode()
 
 
-def _is_text(row: list[str]) -> bool:
-    return not any(_NUMBER.fullmatch(cell) for cell in row)
-
-
-def _is_header(first: list[str], below: list[list[str]]) -> bool:
-    has_digits = any(character.isdigit() for character in "".join(first))
-    return _is_text(first) and not (has_digits and all(map(_is_text, below)))
-
-
-def _is_sequences(numbered: list[tuple[int, list[str]]]) -> bool:
-    """Lines of words are users' sequences if none holds times, and they vary or name new users."""
-    rows = [row for _, row in numbered]
-    width = _usual_width(rows)
-    columns = list(zip(*(row for row in rows if len(row) == width), strict=True))
-    if len(columns[0]) >= 0.9 * len(rows):
-        timed = any(map(looks_like_times, columns[2:])) and not looks_like_times(columns[1])
-        return not timed and len(set(columns[0])) == len(columns[0])
-    return len({row[0] for row in rows}) > len(rows) / 2
-
-
-def _distinct(header: list[str]) -> list[str]:
-    names: list[str] = []
-    for place, name in enumerate(header, 1):
-        taken = not name or name.casefold() in map(str.casefold, names)
-        names.append(f"{name} (column {place})".strip() if taken else name)
-    return names
+def _cells(text: str, start: int, separator: str) -> tuple[list[str], int, bool]:
+    """The row that begins at `start`, its end, and whether a quote in it is left open."""
+    mark = re.escape(separator)
+    ending = rf" *(?={mark}|\n|\Z)"
+    cell = re.compile(
+        rf' *"((?:[^"]++|"")*+)"{ending}| *"((?:[^"\\\n]++|\\.)*+)"{ending}|([^{mark}\n]*)'
+    )
+    values, unclosed = [], False
+    while found := cell.match(text, start):
+        doubled, escaped, bare = found.groups()
+        if bare is not None:
+            unclosed |= bare.lstrip().startswith('"') and bare.count('"') == 1
+        values.append(
+            bare or (doubled or "").replace('""', '"') or re.sub(r"\\(.)", r"\1", escaped or "")
+        )
+        start = found.end() + 1
+        if text[start - 1 : start] != separator:
+            break
+    return values, start - 1, unclosed

@@ -6,10 +6,13 @@ import numpy as np
 
 from srplr.data.events import Array, Events
 from srplr.data.log import Log, has_repeats, repeat_share, tied_share
-from srplr.data.moments import to_text
+from srplr.data.moments import UNITS, to_text
+from srplr.ingest import cells
 from srplr.ingest.reader import read_log
+from srplr.ingest.screening import sorted_by_item
 from srplr.ingest.tables import Source
 from srplr.settings import Reading, validated
+from srplr.tabular import printable
 
 ORDER_TEST_EVENTS = 2_000_000
 
@@ -17,45 +20,71 @@ ORDER_TEST_EVENTS = 2_000_000
 def inspect(events: Source, items: Source | None = None, **reading: Any) -> dict[str, Any]:
     """Describe a log as `fit` would read it. `reading` takes the fields of `Reading`."""
     log = read_log(events, validated(Reading, reading), items).prepared()
-    sequences = log.events
-    lengths = np.percentile(np.diff(sequences.offsets), [0, 50, 90, 100], method="lower").tolist()
+    lengths = np.percentile(np.diff(log.events.offsets), [0, 50, 90, 100], method="lower").tolist()
+    title, titled = log.catalogue.title_column, 0
+    if title:
+        titled = int(cells.mask(log.catalogue.column(title).is_valid())[_has_events(log)].sum())
+    sets = {"lift": None, "z": None, "verdict": "none: histories are sorted by item id"}
     return describe(log) | {
         "history_lengths": dict(zip(("min", "median", "p90", "max"), lengths, strict=True)),
-        "repeat_share": repeat_share(sequences),
-        "repeats": has_repeats(sequences),
-        "tied_share": tied_share(sequences),
-        "titled_items": sum(bool(log.catalogue.title(code)) for code in range(len(log.items))),
-        "order_signal": order_signal(sequences),
+        "repeat_share": repeat_share(log.events),
+        "repeats": has_repeats(log.events),
+        "tied_share": tied_share(log.events),
+        "titled_items": titled,
+        "order_signal": sets
+        if sorted_by_item(log) or log.schema.unordered
+        else order_signal(log.events),
     }
 
 
 def describe(log: Log) -> dict[str, Any]:
     """The cheap part of `inspect`."""
-    sequences, account = log.events, log.summary
-    ends = (sequences.times.min(), sequences.times.max()) if log.timed else ()
+    events, schema, catalogue = log.events, log.schema, log.catalogue
+    ends = (events.times.min(), events.times.max()) if log.dated else ()
+    counts = np.bincount(events.types, minlength=len(log.type_names)).tolist()
+    n_items = int(_has_events(log).sum())
+    roles = {catalogue.title_column: "title", catalogue.category_column: "category"}
     return {
-        "columns": account.columns,
-        "rows": account.rows,
-        "users": sequences.n_users,
-        "items": sequences.n_items,
-        "events": len(sequences.items),
-        "dislikes": int((~sequences.liked).sum()),
-        "event_types": {
-            name: count
-            for name, count in zip(
-                log.type_names, np.bincount(sequences.types).tolist(), strict=False
-            )
-            if name and count
-        },
-        "attributes": {
-            name: {"kind": attribute.kind, "learned": attribute.learned}
-            for name, attribute in log.catalogue.attributes.items()
-        },
+        "columns": schema.columns,
+        "rows": log.summary.rows,
+        "users": events.n_users,
+        "items": n_items,
+        "items_without_events": len(catalogue) - n_items,
+        "events": len(events),
+        "dislikes": int((~events.liked).sum()),
+        "event_types": {n: c for n, c in zip(log.type_names, counts, strict=True) if n and c},
         "time_range": [to_text(int(end)) for end in ends] or None,
-        "left_out": account.left_out,
-        "baskets": sequences.baskets,
-        "notes": account.notes,
+        "time_form": _time_form(log),
+        "encoding": log.reading.encoding,
+        "attributes": {
+            name: {"kind": attribute.kind, "learned": attribute.learned, "role": roles.get(name)}
+            for name, attribute in catalogue.attributes.items()
+        },
+        "left_out": log.summary.left_out,
+        "baskets": events.baskets,
+        "notes": log.summary.notes,
     }
+
+
+def _has_events(log: Log) -> Array:
+    return np.bincount(log.events.items, minlength=len(log.items)) > 0
+
+
+def _time_form(log: Log) -> str:
+    schema = log.schema
+    if schema.time_form == "epoch":
+        prefix = dict(zip(UNITS, ("", "milli", "micro", "nano"), strict=True))
+        return f"epoch {prefix[schema.time_unit or UNITS[0]]}seconds"
+    if schema.time_form == "date":
+        zone = "taken as UTC" if schema.local_times else "with a zone"
+        return ", ".join(
+            filter(None, ["dates", log.reading.time_format or schema.date_order, zone])
+        )
+    if schema.time_form == "spreadsheet":
+        return "a spreadsheet's days, taken as UTC"
+    if log.timed:
+        return "numbers that only give an order"
+    return "no times: in a random order" if schema.unordered else "no times: in the file's order"
 
 
 def order_signal(sequences: Events) -> dict[str, Any]:
@@ -98,17 +127,32 @@ def order_signal(sequences: Events) -> dict[str, Any]:
 def short_form(facts: dict[str, Any]) -> str:
     """The result of `describe` in a few lines."""
     dislikes = f" ({facts['dislikes']:,} dislikes)" if facts["dislikes"] else ""
-    when = " to ".join(facts["time_range"] or ["no times: in the file's order"])
+    when = " to ".join(facts["time_range"] or [facts["time_form"]])
+    types = sorted(facts["event_types"].items(), key=lambda entry: -entry[1])
+    attributes = [
+        f"{name} ({', '.join(filter(None, [a['kind'], 'not learned from' * (not a['learned'])]))})"
+        for name, a in facts["attributes"].items()
+    ]
+    lists = {
+        "Columns": [f"{role} = {name}" for role, name in facts["columns"].items()],
+        "Times": [facts["time_form"]] * bool(facts["time_range"]),
+        "Encoding": [facts["encoding"]] * bool(facts["encoding"]),
+        "Event types": [f"{name} {count:,}" for name, count in types[:20]]
+        + ["..."] * (len(types) > 20),
+        "Item attributes": attributes,
+        "Items without events": [f"{facts['items_without_events']:,}"]
+        * bool(facts["items_without_events"]),
+    }
     lines = [
         f"{facts['events']:,} events{dislikes}, {facts['users']:,} users, "
         f"{facts['items']:,} items; {when}",
-        "Columns: " + ", ".join(f"{role} = {name}" for role, name in facts["columns"].items()),
+        *(f"{title}: {', '.join(entries)}" for title, entries in lists.items() if entries),
         *left_out_lines(facts["left_out"]),
         *facts["notes"],
     ]
     if facts["baskets"]:
         lines.append("Events at one time are baskets: the model predicts the whole next basket.")
-    return "\n".join(lines)
+    return "\n".join(map(printable, lines))
 
 
 def left_out_lines(left_out: dict[str, int]) -> list[str]:

@@ -8,6 +8,7 @@ from srplr.data.deletions import Deletions
 from srplr.data.events import COLUMNS, Array, Events, offsets_of
 from srplr.data.log import Log, Summary
 from srplr.errors import DataError
+from srplr.ingest import screening
 from srplr.ingest.duplicates import repeated_events
 
 MOST_TYPES = 255
@@ -30,7 +31,7 @@ def merge(old: Log, new: Log) -> tuple[Log, Array, Summary]:
 
     before, added = old.events, new.events
     recoded = added.columns | {
-        "items": old.items.joined(new.items.ids)[1][added.items],
+        "items": catalogue.items.codes(new.items.ids)[added.items],
         "types": np.array([type_names.index(name) for name in new.type_names])[added.types],
         "times": added.times + (0 if old.timed else before.times.max(initial=-1) + 1),
     }
@@ -45,21 +46,22 @@ def merge(old: Log, new: Log) -> tuple[Log, Array, Summary]:
     repeated = repeated_events(owners, columns, is_new)
     offsets = offsets_of(np.bincount(owners, minlength=len(users)))
     events = Events.of(offsets, len(catalogue), before.baskets, **columns).select(~repeated)
-    memory = {
-        "digests": old.summary.digests + new.summary.digests,
-        "placeholders": new.summary.placeholders,
-    }
-    merged = replace(
-        old,
-        events=events,
-        users=users,
-        catalogue=catalogue,
-        type_names=type_names,
-        reading=replace(old.reading, date_order=old.reading.date_order or new.reading.date_order),
-        summary=replace(old.summary, **memory),  # type: ignore[arg-type]
+    is_new, summary = (
+        is_new[~repeated],
+        new.summary.leaving_out("already in the model", repeated.sum()),
     )
-    summary = new.summary.leaving_out("already in the model", repeated.sum())
-    return merged, is_new[~repeated], summary
+
+    schema = new.schema if new.schema.columns and old.schema.columns else old.schema
+    merged = replace(
+        old, events=events, users=users, catalogue=catalogue, type_names=type_names, schema=schema
+    )
+    if cap := screening.event_cap(events, new.reading.max_user_events):
+        excess = screening.beyond_cap(events, is_new, cap)
+        used = np.bincount(events.items[~excess], minlength=len(catalogue)) > 0
+        stays = used | catalogue.is_listed() | (np.arange(len(catalogue)) < len(old.items))
+        merged, is_new = merged.select(~excess, stays) if excess.any() else merged, is_new[~excess]
+        summary = summary.leaving_out(screening.cap_reason(cap), excess.sum())
+    return merged, is_new, summary
 
 
 def without_deleted(log: Log, deletions: Deletions) -> Log:
@@ -67,11 +69,21 @@ def without_deleted(log: Log, deletions: Deletions) -> Log:
     if not deletions:
         return log
     until = deletions.until(log.users.ids)[log.events.owners]
-    deleted = (log.events.times if log.dated else 0) <= until
-    summary = log.summary.leaving_out("user was deleted", deleted.sum())
-    return replace(log.select(~deleted), summary=summary) if deleted.any() else log
+    return log.without((log.events.times if log.dated else 0) <= until, "user was deleted")
 
 
 def by_user_and_time(users: Array, times: Array) -> Array:
-    """The stable order of events."""
-    return np.lexsort((times, users))
+    """The stable order of events. Most exports need no sorting by time."""
+
+    def by_user(rows: Array) -> Array:
+        return rows[np.sort(users[rows].astype(np.int64) << 32 | np.arange(len(rows))) & 0xFFFFFFFF]
+
+    order = by_user(np.arange(len(users)))
+    if (times[1:] >= times[:-1]).all():
+        return order
+    owners, ordered = users[order], times[order]
+    late = (ordered[1:] < ordered[:-1]) & (owners[1:] == owners[:-1])
+    places = np.flatnonzero(np.isin(owners, owners[1:][late], kind="table"))
+    rows = order[places]
+    order[places] = by_user(rows[np.argsort(times[rows], kind="stable")])
+    return order

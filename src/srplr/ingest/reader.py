@@ -1,47 +1,29 @@
-"""From a path or a frame to a `Log`. Every row becomes an event or is counted under a reason."""
+"""From a source to a `Log`. Every row becomes an event or is counted under a reason."""
 
-import hashlib
-import os
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from srplr.data.catalogue import Attribute, Catalogue, Kind
-from srplr.data.events import Array, Events, offsets_of
+from srplr.data.events import Array, Events, offsets_of, run_starts
 from srplr.data.log import Log, Summary
-from srplr.data.vocabulary import Vocabulary
-from srplr.errors import DataError
+from srplr.data.vocabulary import Vocabulary, hash_order
+from srplr.errors import AmbiguousData, DataError
+from srplr.ingest import screening
 from srplr.ingest.attributes import as_kind
-from srplr.ingest.columns import USUAL, choose_columns
+from srplr.ingest.coded import BLANK, Coded
 from srplr.ingest.datasets import DATASETS, fetch
-from srplr.ingest.duplicates import repeated_events
-from srplr.ingest.items import with_items
-from srplr.ingest.tables import OVERFLOW, Source, Table, Workspace, workspace
-from srplr.ingest.times import define_macros, one_row, time_sql
+from srplr.ingest.duplicates import repeated_events, repeated_pairs, repeated_sequences
+from srplr.ingest.items import items_source, key_column, open_items, with_items, with_tables
+from srplr.ingest.merging import MOST_TYPES, by_user_and_time
+from srplr.ingest.rows import RETURN, Rows, type_name
+from srplr.ingest.staging import Staging
+from srplr.ingest.tables import Source, source_name
 from srplr.settings import Reading
-
-ROLES = (
-    "user",
-    "item",
-    "session",
-    "time",
-    "offset",
-    "event",
-    "rating",
-    "quantity",
-    "title",
-    "category",
-)
-PLACEHOLDERS = (
-    "0", "0.0", "-1", "-1.0", "-", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "nil",
-    "\\n", "unknown", "undefined", "guest", "anonymous", "(not set)",
-    "00000000-0000-0000-0000-000000000000",
-)  # fmt: skip
-MISSING = ("na", "n/a", "#n/a", "nat", "nan", "null", "\\n")  # in a column of times or numbers
-# A placeholder is implausible with this many rows, and this many times the busiest real id's.
-PLACEHOLDER_ROWS, PLACEHOLDER_RATIO = 20, 3
 
 
 def read_log(
@@ -50,274 +32,207 @@ def read_log(
     items: Source | None = None,
     earlier: Log | None = None,
 ) -> Log:
-    """Read a file, folder, glob, frame or named dataset. Call `prepared` on the result to train.
+    """Read a file, folder, glob, address, frame or named dataset. Call `prepared` to train on it.
 
-    `earlier` describes the log that this one continues: its placeholders hold here too, and files
-    without times that it already has are left out.
+    With `earlier`, the source is read by that log's schema, for `merge` to add to it.
     """
+    if isinstance(source, Log):
+        return source if items is None else with_items(source, items)
+    reading = reading or (earlier.reading if earlier else Reading())
     if isinstance(source, str) and source in DATASETS and not Path(source).is_file():
-        source, own_items = fetch(source)
-        items = own_items if items is None else items
-    with workspace(source) as space:
-        log = _Reader(
-            space,
-            reading or (earlier.reading if earlier else Reading()),
-            earlier.summary if earlier else None,
-        ).read(source)
-    if items is None:
+        encoding, (source, own_items) = DATASETS[source].encoding, fetch(source)
+        if items is None and own_items:
+            items, reading = own_items, replace(reading, items_encoding=encoding)
+    notes: list[str] = []
+    items = items_source(source, items, reading)
+    tables = [] if items is None else list(open_items(items, reading, notes))
+    if items is not None and not tables:
+        raise DataError(f"Found no file to read at {source_name(items)}.")
+    try:
+        log = _read(source, reading, earlier, tables[0].names if tables else (), notes)
+    except AmbiguousData as doubt:
+        try:  # so that all is asked at once
+            for table in tables[:1]:
+                key_column(table, reading, None)
+        except AmbiguousData as other:
+            raise doubt.joined(other) from None
+        raise
+    if not tables:
         return log
-    described = with_items(log, items)
+    described = with_tables(log, tables, reading)
     if not earlier and not described.catalogue.is_listed()[: len(log.items)].any():
-        raise DataError(f"No item of the log, such as '{log.items.ids[0]}', is in the items table.")
-    return described.in_hash_order()
-
-
-class _Reader:
-    """Stages all rows as text in the table `raw`, deletes the unusable ones, and codes the rest."""
-
-    def __init__(self, space: Workspace, reading: Reading, earlier: Summary | None) -> None:
-        self.space, self.db, self.reading, self.earlier = space, space.db, reading, earlier
-        self.summary = Summary()
-        self.file_ends: list[int] = []
-        self.file_names: list[str] = []
-        self.from_floats: set[str] = set()  # roles
-
-    def read(self, source: Source) -> Log:
-        define_macros(self.db)
-        keys = [self.reading.item_column] if self.reading.item_column else USUAL["item"]
-        for table in self.space.tables(source, keys, self.reading):
-            self._stage(table)
-        self.summary = replace(self.summary, rows=self.file_ends[-1])
-        self._clean()
-        if not self._count("true") and not self.earlier:
-            name = source if isinstance(source, str | os.PathLike) else "The frame"
-            reasons = "".join(
-                f"; {n:,} left out: {why}" for why, n in self.summary.left_out.items()
-            )
-            raise DataError(f"{name} has no usable rows{reasons}.")
-        return self._build()
-
-    @property
-    def _roles(self) -> dict[str, str]:
-        return self.summary.columns
-
-    def _stage(self, table: Table) -> None:
-        roles = choose_columns(table.sample(), table.named, self.reading, table.name)
-        if not self.file_ends:
-            self.summary = replace(self.summary, columns=roles)
-        elif ("time" in roles) != ("time" in self._roles):
-            raise DataError(f"Some files have times and some have none; {table.name} differs.")
-        # `offset` is always there, since the SQL for times names it.
-        staged = [role for role in ROLES if role in self._roles or role == "offset"]
-        columns = [f'{table.text(roles.get(role))} AS "{role}"' for role in staged]
-        overflow = table.text(OVERFLOW if OVERFLOW in table.relation.columns else None)
-        relation = table.relation.project(", ".join([*columns, f"{overflow} NOTNULL AS overflows"]))
-        (relation.insert_into if self.file_ends else relation.create)("raw")
-        for role in {"user", "item", "session"} & {*staged}:
-            self._strip_decimals(role, roles.get(role, ""))
-        self.file_ends.append(self._count("true"))
-        self.file_names.append(table.name)
-        if self._count("overflows"):
-            row = one_row(self.db, "SELECT min(rowid) FROM raw WHERE overflows")[0]
-            raise DataError(
-                f"There are more cells than columns in {self._place(row)}. "
-                "A value that contains the separator needs quotes."
-            )
-
-    def _strip_decimals(self, role: str, header: str) -> None:
-        """If the newest file writes all its ids like 17850.0, they mean 17850."""
-        newest, like_float = f"rowid >= {[0, *self.file_ends][-1]}", r"'-?\d+\.0'"
-        other = f"""SELECT 1 FROM raw WHERE {newest} AND "{role}" NOT SIMILAR TO {like_float}
-            AND lower("{role}") NOT IN ? LIMIT 1"""
-        strip = (
-            f"""UPDATE raw SET "{role}" = "{role}"[:-3] WHERE {newest} AND "{role}" LIKE '%.0'"""
+        raise DataError(
+            f"No item of the log, such as '{log.items.ids[0]}', is in the items table's column "
+            f"'{described.schema.items_id_column}'. Check --item-column and --items-id-column."
         )
-        no_ids = [*PLACEHOLDERS, header.lower()]
-        if not self.db.execute(other, [no_ids]).fetchall() and one_row(self.db, strip)[0]:
-            self.from_floats.add(role)
+    return described.in_hash_order() if len(described.items) > len(log.items) else described
 
-    def _clean(self) -> None:
-        roles, reading = self._roles, self.reading
-        self._drop("no user and no item", '"user" IS NULL AND item IS NULL')
-        self._drop(
-            "repeated header",
-            '"user" = ? AND item = ? AND number(item) IS NULL',
-            roles["user"],
-            roles["item"],
+
+def _read(
+    source: Source,
+    reading: Reading,
+    earlier: Log | None,
+    item_keys: Collection[str],
+    notes: list[str],
+) -> Log:
+    staging = Staging(reading, earlier, notes)
+    rows = staging.read(source, item_keys)
+    _leave_out_placeholders(rows, staging, earlier)
+    _choose_types(rows, staging, earlier)
+    schema = staging.schema
+    if schema.dated:
+        before = earlier.events.times if earlier else rows.times[:0]
+        rows.leave_out("wild time", screening.wild_times(rows.times, rows.keep, before))
+    if not rows.keep.any() and not earlier:
+        reasons = "".join(f"; {n:,} left out: {why}" for why, n in rows.left_out.items())
+        raise DataError(f"{source_name(source)} has no usable rows{reasons}.")
+
+    log, files = _as_log(rows, staging, earlier)
+    log = _without_repeats(log, files, earlier)
+    if not earlier and (cap := screening.event_cap(log.events, reading.max_user_events)):
+        everything = np.ones(len(log.events), bool)
+        log = log.without(
+            screening.beyond_cap(log.events, everything, cap), screening.cap_reason(cap)
         )
-        self._drop("blank item", "item IS NULL")
-        if "session" in roles:
-            lacking = self._count('"user" IS NULL OR lower("user") IN ?', PLACEHOLDERS)
-            before = self.earlier and self.earlier.columns.get("user") == roles["session"]
-            if before or (not self.earlier and lacking > self._count("true") / 2):
-                self.db.execute('UPDATE raw SET "user" = session')
-                self.summary.notes.append(f"Most rows have no {roles['user']}: sessions stand in.")
-                roles["user"] = roles["session"]
-                self.from_floats |= {"user"} if "session" in self.from_floats else set()
-            del roles["session"]
-        self._drop("blank user", '"user" IS NULL')
-        for role in ("user", "item"):
-            self._drop_placeholders(role)
-        if "event" in roles:
-            self._choose_events()
-        if "time" in roles:
-            if not self._count("time NOTNULL") and self._count("true"):
-                raise DataError(f"The column '{roles['time']}' is blank. Pass --time-column none.")
-            self._drop("blank time", "time IS NULL OR lower(time) IN ?", MISSING)
-        if "quantity" in roles and not reading.dislike_returns:
-            if returns := self._count("quantity LIKE '-%'"):
-                self.summary.notes.append(
-                    f"{returns:,} rows with a negative {roles['quantity']} count as ordinary "
-                    "events. --dislike-returns makes them dislikes."
-                )
-            del roles["quantity"]
-
-    def _drop_placeholders(self, role: str) -> None:
-        if self.reading.keep_placeholders:
-            return
-        names = PLACEHOLDERS if role == "user" else PLACEHOLDERS[2:]  # item 0 is often a bestseller
-        counts = self.db.execute(
-            f"""WITH ids AS (SELECT "{role}" AS id, count(*) AS n, lower(id) IN $1 AS odd
-                FROM raw GROUP BY id)
-            SELECT id FROM ids WHERE odd AND n >= $2
-                AND n > $3 * (SELECT coalesce(max(n), 0) FROM ids WHERE NOT odd) ORDER BY id""",
-            [names, PLACEHOLDER_ROWS, PLACEHOLDER_RATIO],
-        ).fetchall()
-        known = self.earlier.placeholders.get(role, []) if self.earlier else []
-        self.summary.placeholders[role] = list(
-            dict.fromkeys([*known, *(name for (name,) in counts)])
+    plain_order = not log.timed and not reading.time_column and "basket" not in schema.columns
+    if not earlier and plain_order and schema.layout != "baskets" and screening.sorted_by_item(log):
+        log = replace(log, schema=replace(log.schema, unordered=True))
+        notes.append(
+            "Each history is sorted by item id, so its order says nothing and would flatter a "
+            "score. Histories are shuffled; --time-column none keeps the file's order."
         )
-        for name in self.summary.placeholders[role]:
-            self._drop(f"placeholder {role} '{name}'", f'"{role}" = ?', name)
+    return screening.shuffled(log) if log.schema.unordered else log
 
-    def _choose_events(self) -> None:
-        named = [name.lower() for name in (*self.reading.event_types, *self.reading.dislike_events)]
-        present = dict(self.db.sql("SELECT lower(event), count(*) FROM raw GROUP BY 1").fetchall())
-        for name in named:
-            if name not in present and not self.earlier:
-                listed = ", ".join(sorted(filter(None, present))[:20])
-                raise DataError(f"No row has the event type '{name}'. The types are: {listed}.")
-        if self.reading.event_types:
-            self._drop("other event type", "event IS NULL OR lower(event) NOT IN ?", named)
 
-    def _liked_sql(self) -> tuple[str, list[object]]:
-        tests: dict[str, object] = {}
-        if self.reading.dislike_events:
-            tests["lower(event) IN ?"] = [name.lower() for name in self.reading.dislike_events]
-        if self.reading.dislike_rating is not None:
-            self._require("rating", "number(rating)", "a number")
-            tests["number(rating) <= ?"] = self.reading.dislike_rating
-        if self.reading.dislike_returns:
-            self._require("quantity", "number(quantity)", "a number")
-            tests["number(quantity) < ?"] = 0
-        return f"NOT coalesce({' OR '.join(tests) or 'false'}, false)", list(tests.values())
+def _leave_out_placeholders(rows: Rows, staging: Staging, earlier: Log | None) -> None:
+    if staging.reading.keep_placeholders:
+        return
+    stored = dict(staging.schema.placeholders)
+    for role in ("user", "item"):
+        known = (earlier.users if role == "user" else earlier.items) if earlier else None
+        found = screening.find_placeholders(role, rows.coded[role], rows.keep, known)
+        for name in dict.fromkeys([*stored.get(role, ()), *found]):
+            rows.leave_out(f"placeholder {role} '{name}'", rows.coded[role].is_in([name]))
+        # One busy day is too little to tell that a number such as 0 is nobody.
+        lasting = [name for name in found if not earlier or not name.lstrip("-").isdigit()]
+        stored[role] = list(dict.fromkeys([*stored.get(role, ()), *lasting]))
+    staging.schema = replace(staging.schema, placeholders=stored)
 
-    def _build(self) -> Log:
-        reading, timed, time = self.reading, "time" in self._roles, "raw.rowid"
-        if timed:
-            time, order = time_sql(self.db, "raw", reading.date_order, self._roles["time"])
-            reading = replace(reading, date_order=order)
-        users = self._vocabulary("user", "id")
-        items = self._vocabulary("item", "md5_number(id)")  # so that a code says nothing
-        liked, values = self._liked_sql()
-        type_names, types = [""], "0"
-        if "event" in self._roles:
-            named = self.db.sql("SELECT DISTINCT lower(event) FROM raw WHERE event NOTNULL")
-            type_names += sorted(name for (name,) in named.fetchall())[:255]
-            types, values = "coalesce(list_position(?, lower(event)) - 1, 0)", [*values, type_names]
-        found = self.db.execute(
-            f"""SELECT u.code AS users, i.code AS items, {time} AS times, {liked} AS liked,
-                {types} AS types, raw.rowid AS rows
-            FROM raw JOIN user_codes u ON u.id = raw."user" JOIN item_codes i ON i.id = raw.item
-            ORDER BY users, times, rows""",
-            values,
-        ).fetchnumpy()
-        if np.ma.is_masked(found["times"]):
-            self._require("time", time, f"an epoch, ISO or {reading.date_order or 'other'} time")
-        owners, codes, times, likes, kinds, rows = (np.asarray(column) for column in found.values())
-        offsets = offsets_of(np.bincount(owners, minlength=len(users)))
-        events = Events.of(offsets, len(items), items=codes, times=times, liked=likes, types=kinds)
-        log = Log(events, users, self._details(Catalogue(items)), timed, tuple(type_names))
 
-        files = np.searchsorted(self.file_ends, rows, side="right")
-        if not timed:
-            repeated = self._repeated_files(log, files)
-        elif len(self.file_ends) > 1:
-            repeated = repeated_events(owners, events.columns, files)
-        else:
-            repeated = np.zeros(len(rows), bool)
-        account = self.summary.leaving_out("already in an earlier file", repeated.sum())
-        log = log.select(~repeated) if repeated.any() else log
-        return replace(log, reading=reading, summary=account)
-
-    def _repeated_files(self, log: Log, files: Array) -> Array:
-        """Without times, events cannot be matched, but a file with the same events can."""
-        known, repeated = (
-            list(self.earlier.digests if self.earlier else []),
-            np.zeros(len(files), bool),
+def _choose_types(rows: Rows, staging: Staging, earlier: Log | None) -> None:
+    reading, types = staging.reading, rows.coded["event"]
+    named = [type_name(name) or "" for name in (*reading.event_types, *reading.dislike_events)]
+    present = types.values.to_pylist()
+    for name in [] if earlier else named:
+        if name not in present:
+            listed = ", ".join(sorted(present)[:20])
+            raise DataError(f"No row has the event type '{name}'. The types are: {listed}.")
+    if reading.event_types:
+        rows.leave_out("other event type", ~types.is_in(named))
+    quantity = staging.schema.columns.get("quantity")
+    if quantity and (returns := np.count_nonzero(types.is_in([RETURN]) & rows.keep & rows.liked)):
+        staging.notes.append(
+            f"{returns:,} rows with a negative {quantity} count as events of the type 'return'. "
+            "--dislike-returns makes them dislikes."
         )
-        for number in range(len(self.file_ends)):
-            part = log.select(files == number)
-            digest = hashlib.sha256(repr((part.users.ids, part.items.ids)).encode())
-            digest.update(part.events.items.tobytes() + part.events.offsets.tobytes())
-            if digest.hexdigest() in known + self.summary.digests:
-                repeated |= files == number
-            else:
-                self.summary.digests.append(digest.hexdigest())
-        return repeated
 
-    def _vocabulary(self, role: str, order: str) -> Vocabulary:
-        self.db.execute(f'CREATE OR REPLACE TABLE ids AS SELECT DISTINCT "{role}" AS id FROM raw')
-        (rounded,) = one_row(
-            self.db, r"SELECT min(id) FROM ids WHERE id SIMILAR TO '\d([.,]\d+)?[eE]\+\d\d'"
-        )
-        if rounded:
-            raise DataError(
-                f"The {role} id '{rounded}' was rounded as a number, which merges different ids. "
-                f"Export the column '{self._roles[role]}' as text."
-            )
-        self.db.execute(
-            f"""CREATE TABLE {role}_codes AS
-            SELECT id, (row_number() OVER (ORDER BY {order}) - 1)::INTEGER AS code FROM ids"""
-        )
-        names = self.db.execute(f"SELECT id FROM {role}_codes ORDER BY code").fetchnumpy()
-        return Vocabulary(names["id"].tolist(), role in self.from_floats)
 
-    def _details(self, details: Catalogue) -> Catalogue:
-        """Each item's most frequent title and category."""
-        for role in {"title", "category"} & self._roles.keys():
-            rows = self.db.execute(
-                f"""SELECT id, value FROM (SELECT item, {role} AS value, count(*) AS n FROM raw
-                    WHERE value NOTNULL GROUP BY ALL) JOIN item_codes ON id = item
-                QUALIFY row_number() OVER (PARTITION BY item ORDER BY n DESC, value) = 1"""
-            )
-            found = dict(rows.fetchall())
-            column = pa.array([found.get(item) for item in details.ids], pa.large_string())
-            name = "title" if role == "title" else "categories"
-            kind: Kind = "text" if role == "title" else "categories"
-            attributes = details.attributes | {name: Attribute(kind, as_kind(role, column, kind))}
-            details = replace(details, attributes=attributes, **{f"{role}_column": name})  # type: ignore[arg-type]
-        return details
+def _as_log(rows: Rows, staging: Staging, earlier: Log | None) -> tuple[Log, Array]:
+    """The kept rows as a log, and the table of each of its events."""
+    users, items, schema = rows.coded["user"], rows.coded["item"], staging.schema
+    used = np.flatnonzero(users.counts(rows.keep))
+    user_ids, owners = _recoded(users, used[np.array(pc.sort_indices(users.values.take(used)))])
+    used = np.flatnonzero(items.counts(rows.keep))
+    item_ids, codes = _recoded(items, used[hash_order(items.values.take(used).to_pylist())])
+    type_names, types = _type_codes(rows, earlier.type_names if earlier else ("",), staging.notes)
 
-    def _require(self, role: str, parsed: str, kind: str) -> None:
-        sql = f"""SELECT rowid, {role}, "offset" FROM raw
-            WHERE lower({role}) NOT IN ? AND ({parsed}) IS NULL ORDER BY rowid LIMIT 1"""
-        if bad := self.db.execute(sql, [MISSING]).fetchone():
-            value = f"{bad[1]} {bad[2]}" if role == "time" and bad[2] else bad[1]
-            raise DataError(
-                f"'{value[:80]}' in column '{self._roles[role]}', {self._place(bad[0])}, is not "
-                f"{kind}. Correct it, or name another column with --{role}-column."
-            )
+    kept = slice(None) if rows.keep.all() else np.flatnonzero(rows.keep)
+    order = by_user_and_time(owners[kept], rows.times[kept])
+    order = order if isinstance(kept, slice) else kept[order]
+    events = Events.of(
+        offsets_of(np.bincount(owners[kept], minlength=len(user_ids))),
+        len(item_ids),
+        items=codes[order],
+        times=rows.times[order],
+        liked=rows.liked[order],
+        types=types[order],
+    )
+    catalogue = Catalogue(Vocabulary(item_ids, "item" in rows.from_floats))
+    for role in sorted(rows.coded.keys() & {"title", "category"}, reverse=True):
+        described = _described(catalogue, role, codes[kept], rows, staging, earlier)
+        if described is None and not earlier:
+            schema = replace(schema, columns={r: n for r, n in schema.columns.items() if r != role})
+        catalogue = described or catalogue
+    log = Log(
+        events,
+        Vocabulary(user_ids, "user" in rows.from_floats),
+        catalogue,
+        schema.time_form != "none",
+        type_names,
+        replace(staging.reading, sql=None, items_sql=None),
+        Summary(len(rows.keep), dict(rows.left_out), staging.notes),
+        schema=schema,
+    )
+    return log, rows.files[order] if rows.files.any() else rows.files[: len(order)]
 
-    def _place(self, row: int) -> str:
-        file = int(np.searchsorted(self.file_ends, row, side="right"))
-        place = f"data row {row - [0, *self.file_ends][file] + 1:,}"
-        return f"{place} of {self.file_names[file]}"
 
-    def _count(self, condition: str, *values: object) -> int:
-        sql = f"SELECT count(*) FROM raw WHERE {condition}"
-        return self.db.execute(sql, values).fetchall()[0][0]
+def _recoded(column: Coded, values: Array) -> tuple[list[str], Array]:
+    """These values' texts, and each row's place among them."""
+    places = np.full(len(column.values), BLANK, np.int32)
+    places[values] = np.arange(len(values))
+    return column.values.take(values).to_pylist(), column.spread(places)
 
-    def _drop(self, reason: str, condition: str, *values: object) -> None:
-        count = self.db.execute(f"DELETE FROM raw WHERE {condition}", values).fetchall()[0][0]
-        self.summary = self.summary.leaving_out(reason, count)
+
+def _type_codes(
+    rows: Rows, known: tuple[str, ...], notes: list[str]
+) -> tuple[tuple[str, ...], Array]:
+    types = rows.coded["event"]
+    names = types.values.to_pylist()
+    counts = dict(zip(names, types.counts(rows.keep).tolist() if names else (), strict=True))
+    new = sorted((n for n in names if counts[n] and n not in known), key=lambda n: -counts[n])
+    if len(new) > (room := MOST_TYPES + 1 - len(known)):
+        notes.append(f"A model holds {MOST_TYPES} event types. Rarer ones are read as no type.")
+    codes = {name: code for code, name in enumerate((*known, *sorted(new[:room])))}
+    return tuple(codes), types.spread(np.array([codes.get(n, 0) for n in names], np.uint8), 0)
+
+
+def _described(
+    catalogue: Catalogue, role: str, items: Array, rows: Rows, staging: Staging, earlier: Log | None
+) -> Catalogue | None:
+    """With each item's most frequent value, or None if the column is not about the items."""
+    column = rows.coded[role]
+    codes = column.codes[rows.keep]
+    pairs = (items.astype(np.int64) << 32 | codes)[codes != BLANK]
+    pairs, counts = np.unique(pairs, return_counts=True)
+    order = np.lexsort((-counts, pairs >> 32))
+    best = order[run_starts(pairs[order] >> 32)]
+    owners, values = pairs[best] >> 32, pairs[best] & 0xFFFFFFFF
+    # A review's headline differs between an item's rows, and many items share one.
+    agrees = counts[best].sum() - len(best) >= 0.6 * (counts.sum() - len(best))
+    tells_apart = role != "title" or len(np.unique(values)) > 0.3 * len(best)
+    settled = getattr(staging.reading, f"{role}_column") or (
+        earlier and role in earlier.schema.columns
+    )
+    if not len(best) or not (settled or (agrees and tells_apart)):
+        return None
+    places = np.full(len(catalogue), BLANK)
+    places[owners] = values
+    kind: Kind = "text" if role == "title" else "categories"
+    texts = column.values.take(pa.array(places, mask=places == BLANK))
+    stored = getattr(earlier.catalogue, f"{role}_column") if earlier else None
+    name = stored or ("title" if role == "title" else "categories")
+    learned = not staging.reading.learn_from or name in staging.reading.learn_from
+    learned = earlier.catalogue.attributes[name].learned if earlier and stored else learned
+    attributes = catalogue.attributes | {name: Attribute(kind, as_kind(role, texts, kind), learned)}
+    return replace(catalogue, attributes=attributes, **{f"{role}_column": name})  # type: ignore[arg-type]
+
+
+def _without_repeats(log: Log, files: Array, earlier: Log | None) -> Log:
+    reason = "already in an earlier file"
+    if not log.timed and (earlier or files.any()):
+        match = repeated_pairs if log.schema.unordered else repeated_sequences
+        stored, read = match(log, files, earlier)
+        return log.without(stored, "already in the model").without(read[~stored], reason)
+    if files.any():
+        return log.without(repeated_events(log.events.owners, log.events.columns, files), reason)
+    return log

@@ -1,231 +1,223 @@
-"""Files, folders and frames as DuckDB relations whose columns are all text."""
+"""Files, frames and databases as tables of Arrow columns."""
 
+import codecs
 import csv
-import glob
-import gzip
 import io
+import json
 import os
-import re
-import tempfile
-import zlib
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
-import duckdb
+import numpy as np
+import pyarrow as pa
 
-from srplr.errors import DataError
-from srplr.ingest.columns import Sample
-from srplr.ingest.delimited import SPACE, find_shape, split
-from srplr.settings import Reading
+from srplr.data.vocabulary import id_text
+from srplr.errors import DataError, SettingsError, without_secrets
+from srplr.ingest import cells, databases, nesting, sources
+from srplr.ingest.delimited import read_delimited
+from srplr.ingest.layouts import find_shape
 
-Source = str | os.PathLike[str] | Any  # a path, or a pandas, Polars or Arrow frame
-MOST_TEXT_BYTES = 4 * 2**30
-ENCODINGS = [
-    "utf_8",
-    "utf_16",
-    "utf_16_le",
-    "utf_16_be",
-    "utf_32",
-    "cp1252",
-    "cp1251",
-    "gb18030",
-    "cp932",
-]
-SUFFIXES = {
-    ".csv",
-    ".tsv",
-    ".txt",
-    ".dat",
-    ".inter",
-    ".parquet",
-    ".pq",
-    ".jsonl",
-    ".ndjson",
-    ".json",
-    ".xlsx",
-}
-OVERFLOW = "(beyond the header)"
+# A path, folder, glob or address; a pandas, Polars or Arrow frame; or a list of dicts.
+Source = str | os.PathLike[str] | Any
+SAMPLE_ROWS = 1000
+_WORKBOOKS = (sources.ZIP, b"\xd0\xcf\x11\xe0")
 
 
-@dataclass(frozen=True)
-class Table:
+@dataclass(frozen=True, eq=False)
+class InputTable:
     name: str
-    relation: duckdb.DuckDBPyRelation
-    named: bool = True
+    columns: dict[str, pa.Array | pa.ChunkedArray]
+    layout: str = "table"  # in the layout "headerless", columns are called 1, 2, 3
+    workbook: bool = False
+    open_end: bool = False  # the last line has no line end, so it may be cut off
+    text: bool = False  # came from lines of text
+    given: dict[str, pa.Array] = field(default_factory=dict)  # the records that have each key
 
-    def text(self, column: str | None) -> str:
-        """SQL for a column's trimmed text, NULL where it is blank."""
-        if column is None:
-            return "NULL::VARCHAR"
-        quoted = '"' + column.replace('"', '""') + '"'
-        kind = str(self.relation.types[self.relation.columns.index(column)])
-        if kind in ("FLOAT", "DOUBLE"):
-            return f"nullif({quoted}, 'nan')::VARCHAR"
-        if kind.endswith("[]"):
-            return f"array_to_string({quoted}, '|')"
-        if "INT" in kind:
-            return f"{quoted}::VARCHAR"
-        return f"nullif(trim({quoted}::VARCHAR), '')"
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values()), ()))
 
-    def sample(self) -> Sample:
-        names = [name for name in self.relation.columns if name != OVERFLOW]
-        rows = self.relation.limit(100).project(", ".join(map(self.text, names))).fetchall()
-        return {name: [row[i] for row in rows if row[i]] for i, name in enumerate(names)}
+    @property
+    def names(self) -> list[str]:
+        return list(self.columns)
+
+    def sample(self, name: str) -> list[str | None]:
+        """A column's text in rows from all over the table, with lists opened."""
+        if name not in self._samples:
+            column = self.columns[name].take(self._sampled_rows)
+            while cells.is_list(column.type):
+                column = cells.whole(column).flatten()[:SAMPLE_ROWS]
+            self._samples[name] = cells.as_text(column).to_pylist()
+        return self._samples[name]
+
+    def values(self, name: str) -> list[str]:
+        """The sample without blanks."""
+        return [v for v in self.sample(name) if v and v.lower() not in cells.MISSING]
+
+    @cached_property
+    def _samples(self) -> dict[str, list[str | None]]:
+        return {}
+
+    @cached_property
+    def _sampled_rows(self) -> pa.Array:
+        rows = np.random.default_rng(0).choice(len(self), min(len(self), SAMPLE_ROWS), False)
+        return pa.array(np.sort(rows))
 
 
 @dataclass(frozen=True)
-class Workspace:
-    """An in-memory database with a private folder for its temporary files."""
+class Opening:
+    """What is known of a source's form."""
 
-    db: duckdb.DuckDBPyConnection
-    folder: Path
+    keys: Collection[str] = ()  # column names that mark a line as the header
+    layout: str | None = None
+    usual_layout: str | None = None  # that of earlier files
+    encoding: str | None = None
+    inherited_encoding: bool = False  # it was named for other files
+    sql: str | None = None
+    option_prefix: str = "--"  # of the options that messages name
 
-    def tables(self, source: Source, keys: Collection[str], reading: Reading) -> Iterator[Table]:
-        """Each file of the source in turn; a table is valid until the next is asked for."""
-        if not isinstance(source, str | os.PathLike):
-            if not any(hasattr(source, name) for name in ("columns", "__arrow_c_stream__")):
-                kind = type(source).__name__
-                raise DataError(f"Expected a path or a pandas, Polars or Arrow frame, not {kind}.")
-            self.db.register("frame", source)
-            yield Table("The frame", self.db.table("frame"))
-            return
-        for path in _files(Path(source).expanduser()):
-            yield self._open(path, keys, reading)
 
-    def _open(self, path: Path, keys: Collection[str], reading: Reading) -> Table:
-        if _suffix(path) in (".parquet", ".pq"):
-            return Table(str(path), self.db.read_parquet(glob.escape(str(path.resolve()))))
-        text = (
-            _workbook_text(path)
-            if _suffix(path) in (".xlsx", ".xls")
-            else read_text(path, reading.encoding)
+def source_name(source: Source) -> str:
+    if not isinstance(source, str | os.PathLike):
+        return "The frame"
+    return "Standard input" if source == "-" else without_secrets(os.fspath(source))
+
+
+def open_tables(source: Source, how: Opening, notes: list[str]) -> Iterator[InputTable]:
+    """Each table of the source in turn. `notes` gains a line for each file passed over."""
+    name = source_name(source)
+    if databases.is_database(source) != bool(how.sql):
+        raise SettingsError(
+            f"A database's address (postgresql://... or sqlite:///...) and {how.option_prefix}sql "
+            f"go together; the source is {name}."
         )
-        copy = self.folder / "table"
-        if re.match(r'\s*(\[\s*)?\{\s*"', text):
-            copy.write_text(text, encoding="utf-8")
-            fields = self.db.read_json(str(copy), sample_size=-1)
-            kinds = (str(kind).endswith("[]") for kind in fields.types)
-            columns = {n: "VARCHAR" + "[]" * k for n, k in zip(fields.columns, kinds, strict=True)}
-            return Table(str(path), self.db.read_json(str(copy), columns=columns))
-
-        shape = find_shape(text, keys, reading.layout, str(path))
-        separator, body = shape.separator, text.split("\n", shape.skip)[shape.skip :]
-        if shape.sequences or separator == SPACE:
-            rows = (split(line, shape.separator) for part in body for line in part.split("\n"))
-            if shape.sequences:
-                rows = ([row[0], item] for row in rows if row for item in row[1:] or [""])
-            with copy.open("w", encoding="utf-8", newline="") as file:
-                csv.writer(file, delimiter=(separator := ",")).writerows(rows)
-        else:  # the first lines are blanked, so that DuckDB's line numbers are the file's
-            with copy.open("w", encoding="utf-8", newline="") as file:
-                file.writelines(["\n" * shape.skip, *body])
-        quote = "" if separator == "::" else '"'
-        last = text.rfind('"')  # with padding on, DuckDB would drop the rest of the file in silence
-        if (
-            quote
-            and last > 0
-            and text[last - 1] in (separator, "\n")
-            and text[last + 1 : last + 2] not in (separator, "\n", "")
-        ):
-            raise DataError(
-                f"{path}: the quote on line {text.count(chr(10), 0, last) + 1:,} is never closed."
-            )
-        relation = self.db.read_csv(
-            str(copy),
-            auto_detect=False,
-            header=False,
-            columns=dict.fromkeys([*shape.names, OVERFLOW], "VARCHAR"),
-            sep=separator,
-            quotechar=quote,
-            escapechar=quote,
-            null_padding=True,
-            parallel=not quote
-            or quote not in text,  # padding and quoted line breaks need one thread
-        )
-        return Table(str(path), relation, shape.named)
+    try:
+        if how.sql:
+            yield InputTable(name, nesting.flattened(databases.query(str(source), how.sql)))
+        elif not isinstance(source, str | os.PathLike):
+            yield _from_memory(source)
+        else:
+            for file in sources.files(source, notes):
+                name = file.name
+                table = _from_file(file, how)
+                del file  # its bytes need not outlive it
+                yield table
+    except (pa.ArrowException, OSError) as error:
+        raise DataError(f"Cannot read {name}: {str(error)[:300]}") from None
 
 
-@contextmanager
-def workspace(source: Source) -> Iterator[Workspace]:
-    config: dict[str, Any] = {"autoinstall_known_extensions": False}
-    with tempfile.TemporaryDirectory(prefix="srplr-") as folder:
-        try:
-            with duckdb.connect(config=config | {"temp_directory": folder}) as db:
-                db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-                yield Workspace(db, Path(folder))
-        except duckdb.Error as error:
-            name = source if isinstance(source, str | os.PathLike) else "the frame"
-            cause = re.split(r"Possible (fixes|Solution)|\n\n", str(error))[0]
-            cause = " ".join(cause.replace(str(Path(folder, "table")), str(name)).split())
-            raise DataError(f"Cannot read {name}: {cause[:400]}") from None
-
-
-def _suffix(path: Path) -> str:
-    return Path(path.name.casefold().removesuffix(".gz")).suffix
-
-
-def _files(path: Path) -> list[Path]:
-    if path.is_dir():
-        found = [
-            file
-            for file in path.rglob("*")
-            if _suffix(file) in SUFFIXES
-            and not any(part[0] in "._~" for part in file.relative_to(path).parts)
-        ]
-    else:
-        matches = [str(path)] if path.exists() else glob.glob(str(path), recursive=True)  # noqa: PTH207
-        found = list(map(Path, matches))
-    found = [file for file in found if not file.is_dir()]
-    if not found:
-        raise DataError(f"Found no file to read at {path}.")
-    # Numbers sort by value, so that day2 comes before day10.
-    return sorted(found, key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(20), str(file)))
+def read_table(source: Source, keys: Collection[str]) -> pa.Table:
+    """Any source as one table of text. `keys` are column names that mark a line as the header."""
+    tables = [
+        pa.table({name: cells.as_text(column) for name, column in table.columns.items()})
+        for table in open_tables(source, Opening(keys, usual_layout="table"), [])
+    ]
+    return pa.concat_tables(tables or [pa.table({})], promote_options="default")
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
-    data = bytearray()
+    """A small file of lines, such as a list of ids."""
+    how = Opening(encoding=encoding)
+    return "\n".join(_as_utf8(file, how).decode() for file in sources.files(path, []))
+
+
+def _from_memory(source: Any) -> InputTable:
+    given = {}
+    if isinstance(source, list | tuple) and all(isinstance(row, Mapping) for row in source):
+        keys = dict.fromkeys(key for row in source for key in row)
+        table = pa.table({str(key): _array([row.get(key) for row in source]) for key in keys})
+        given = {str(key): pa.array([key in row for row in source]) for key in keys}
+    elif hasattr(source, "reset_index") and hasattr(source, "columns"):  # pandas
+        named = [name for name in source.index.names if name and name not in source.columns]
+        frame = source.reset_index(named) if named else source
+        arrays = [_array(column) for _, column in frame.items()]
+        table = pa.table(arrays, [str(name) for name in frame.columns])
+    elif hasattr(source, "__arrow_c_stream__"):
+        table = pa.table(source)
+    else:
+        kind = type(source).__name__
+        raise DataError(f"Expected a path or a pandas, Polars or Arrow frame, not {kind}.")
+    return InputTable("The frame", nesting.flattened(table), given=given)
+
+
+def _array(values: Any) -> pa.Array:
+    """Python values of several types become text, so that "007" and 7 stay two ids."""
     try:
-        with (gzip.open if path.suffix.casefold() == ".gz" else open)(path, "rb") as file:
-            while len(data) <= MOST_TEXT_BYTES and (block := file.read(2**24)):
-                data += block
-    except (OSError, EOFError, zlib.error) as error:
-        raise DataError(f"Cannot read {path}: {error}") from None
-    if len(data) > MOST_TEXT_BYTES:
-        raise DataError(f"{path} holds over 4 GiB of text. Split it into a folder, or use Parquet.")
-    encodings = [encoding] if encoding else ENCODINGS
-    matches = charset_normalizer.from_bytes(data, cp_isolation=encodings, threshold=1.0)
-    match = min(matches, key=_unlikeliness, default=None)
-    if match is None or "\0" in str(match):
-        raise DataError(f"{path} is not text in a known encoding. Name one with --encoding.")
-    return str(match).replace("\r\n", "\n").replace("\r", "\n")
+        return pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError, UnicodeError):
+        blank = values.isna() if hasattr(values, "isna") else [v is None for v in values]
+        texts = (None if no else id_text(v) for v, no in zip(values, blank, strict=True))
+        return pa.array([text and text.encode(errors="replace") for text in texts], cells.TEXT)
 
 
-def _unlikeliness(match: charset_normalizer.CharsetMatch) -> tuple[bool, bool, bool, float]:
-    """Ids are not prose, so the library's sense of language must not overrule valid UTF-8."""
-    names = match.could_be_from_charset
-    western = "cp1252" in names and match.chaos < 0.1
-    return "\0" in str(match), "utf_8" not in names, not western, match.chaos - match.coherence
+def _from_file(file: sources.File, how: Opening) -> InputTable:
+    if file.data.startswith(sources.PARQUET):
+        from pyarrow.parquet import ParquetFile
+
+        table = ParquetFile(pa.BufferReader(file.data)).read()
+        return InputTable(file.name, nesting.flattened(table))
+    if file.data.startswith(b"ARROW1"):
+        return InputTable(file.name, nesting.flattened(pa.ipc.open_file(file.data).read_all()))
+    if file.data.startswith(b"SQLite format 3"):
+        raise DataError(f"{file.name} is a database. Give sqlite:///{file.name} and a query.")
+    if file.data.startswith(_WORKBOOKS):
+        return replace(_from_text(_workbook_text(file), file.name, how), workbook=True, text=False)
+    data = _as_utf8(file, how)
+    if nesting.is_json(data):
+        columns = nesting.flattened(nesting.read_json(data, file.name))
+        given = {name: column.is_valid() for name, column in columns.items()}
+        return InputTable(file.name, columns, given=given)
+    return _from_text(data, file.name, how)
 
 
-def _workbook_text(path: Path) -> str:
+def _from_text(data: bytes, name: str, how: Opening) -> InputTable:
+    shape = find_shape(data, how.keys, how.layout, how.usual_layout, name)
+    open_end = not data.endswith(b"\n")
+    return InputTable(name, read_delimited(data, shape, name), shape.layout, False, open_end, True)
+
+
+def _as_utf8(file: sources.File, how: Opening) -> bytes:
+    """The text in UTF-8, with one kind of line end."""
+    encoding, option = how.encoding or json.detect_encoding(file.data), how.option_prefix
+    try:
+        data = file.data.decode(encoding).removeprefix("\ufeff").encode()
+    except LookupError:
+        raise SettingsError(f"There is no encoding called '{encoding}'.") from None
+    except UnicodeError as error:
+        line = file.data.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        raise DataError(
+            f"Line {line:,} of {file.name} is not text in {encoding.upper()}. Mend it or, if the "
+            f"file has another encoding, name that: {option}encoding cp1252, cp1251, gb18030, ..."
+        ) from None
+    as_read = file.data.removeprefix(codecs.BOM_UTF8)
+    if how.inherited_encoding and data != as_read == as_read.decode(errors="ignore").encode():
+        raise DataError(
+            f"{file.name} looks like UTF-8, but would be read as {encoding}, like the other "
+            f"files. Say which it is with {option}encoding."
+        )
+    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
+
+
+def _workbook_text(file: sources.File) -> bytes:
     """The one sheet that has values, as CSV."""
     import fastexcel
 
     try:
-        book = fastexcel.read_excel(path)
+        book = fastexcel.read_excel(file.data)
         sheets = [
             book.load_sheet(name, header_row=None, dtypes="string") for name in book.sheet_names
         ]
         sheets = [s for s in sheets if s.height > 1 and s.width > 1 and s.visible == "visible"]
         if len(sheets) != 1:
-            raise DataError(f"{path} has {len(sheets)} sheets with a table. Save one on its own.")
+            raise DataError(
+                f"{file.name} has {len(sheets)} sheets with a table. Save one on its own."
+            )
         columns = sheets[0].to_arrow().to_pydict().values()
     except fastexcel.FastExcelError as error:
-        raise DataError(f"Cannot read {path} as a workbook: {str(error).splitlines()[0]}") from None
+        cause = str(error).splitlines()[0]
+        raise DataError(f"Cannot read {file.name} as a workbook: {cause}") from None
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(zip(*columns, strict=True))
-    return text.getvalue()
+    return text.getvalue().encode()

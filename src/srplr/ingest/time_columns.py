@@ -14,7 +14,7 @@ from srplr.data import moments
 from srplr.data.events import DAY, SECOND, Array
 from srplr.data.moments import EARLIEST, LATEST, DateOrder
 from srplr.data.schema import TimeForm
-from srplr.errors import DataError
+from srplr.errors import AmbiguousData, DataError
 from srplr.ingest import cells
 
 SERIAL_1970, SERIAL_1990, SERIAL_2100 = 25_569, 32_874, 73_051  # a spreadsheet counts days
@@ -194,7 +194,7 @@ def _date_order(days: list[str | None], known: DateOrder | None) -> DateOrder | 
         return "month-first"
     if day_first or all(match[2] == "." for match in found):
         return "day-first"
-    raise DataError(
-        f"The date '{doubtful}' could be day-first or month-first, and no other row settles it. "
-        "Pass --date-order day-first or --date-order month-first."
+    raise AmbiguousData(
+        f"The date '{doubtful}' could be day-first or month-first, and no other row settles it.",
+        ["--date-order", "day-first"],
     )

@@ -68,6 +68,7 @@ def read(files: Mapping[str, Path]) -> Log:
         np.array(items["listed"], bool),
         retired,
     )
+    schema = Schema(**facts["schema"])
     return Log(
         _read_events(files, len(catalogue), facts["baskets"]),
         Vocabulary(users["id"].to_pylist(), facts["float_ids"]["users"]),
@@ -77,7 +78,9 @@ def read(files: Mapping[str, Path]) -> Log:
         validated(Reading, facts["reading"]),
         Summary(**facts["summary"]),
         deletions,
-        Schema(**facts["schema"]),
+        replace(
+            schema, doubtful_rows=[(role, time, item) for role, time, item in schema.doubtful_rows]
+        ),
     )
 
 
@@ -112,13 +115,15 @@ def _read_format_1(files: Mapping[str, Path]) -> Log:
         Catalogue(items, attributes, title, category, retired=retired),
         facts["timed"],
         reading=reading,
-        summary=Summary(**account),
+        summary=Summary(account["rows"], account["left_out"], account["notes"]),
         deletions=deletions,
     )
     schema = Schema(
         account["columns"],
         "epoch" if log.dated else "number" if log.timed else "none",
         date_order=reading.date_order,
+        local_times=log.dated,  # it was not recorded, and this errs on the side of deletion
+        layout=reading.layout,
         placeholders=account["placeholders"],
     )
     return replace(log, schema=schema)
