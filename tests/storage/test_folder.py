@@ -16,7 +16,7 @@ def folder(shop_folder, tmp_path):
     return Path(shutil.copytree(shop_folder, tmp_path / "model"))
 
 
-@pytest.mark.parametrize("part", ["model", "settings", "ids", "weights", "histories"])
+@pytest.mark.parametrize("part", ["model", "settings", "users", "items", "removals", "weights", "histories"])
 @pytest.mark.parametrize("damage", ["cut", "flip", "delete"])
 def test_damage_gets_a_clear_error_and_a_new_save_mends_it(folder, part, damage, shop_model):
     (path,) = folder.glob(f"{part}*")
@@ -68,7 +68,7 @@ def test_a_reader_starts_again_if_a_writer_overtakes_it(folder, shop_model):
         calls.append(files)
         if len(calls) == 1:
             shop_model.save(folder)
-        return files["ids.json"].read_bytes()
+        return files["items.arrow"].read_bytes()
 
     assert b"laptop" in storage.read(folder, reader)
     assert len(calls) == 2
