@@ -76,7 +76,7 @@ class SRPLR(Network):
             loss = loss + settings.norm_penalty * norms
         if self.encoder:
             loss = loss + self.encoder.loss(batch, self._features_of)
-            loss = loss + self.encoder.penalty(self.table.weight)
+            loss = loss + self.encoder.penalty(self.all_rows)
         return loss
 
     def encode(

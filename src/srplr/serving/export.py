@@ -1,25 +1,28 @@
 """The network for other runtimes: vectors for an inner-product index, and an ONNX graph."""
 
+import copy
 import logging
 import tempfile
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import torch
 from torch import Tensor, nn
 
-from srplr.data.log import Log
+from srplr.data.live import LiveLog
 from srplr.errors import SettingsError
 from srplr.nn.packing import Packed
 from srplr.nn.srplr import SRPLR
 from srplr.placements.bulk import write
 from srplr.recommender import Recommender
+from srplr.signals.network import SRPLRSignal
 from srplr.storage.files import PARTIAL, replacing
 
 LEFT_OUT = (
-    "An export holds the network with its logic. It leaves out the counted rules, the ranker, "
+    "An export holds the network with its logic. It leaves out the counted signals, the ranker, "
     "filters, queries and confidence, so it is less accurate than `srplr recommend`. "
     "You must remove seen and retired items yourself."
 )
@@ -27,14 +30,21 @@ USERS_AT_ONCE = 1024
 
 
 class Portable(nn.Module):
-    """The network for plain padded histories, with no user ids."""
+    """The network for plain padded histories, with no user ids, event types or times."""
 
     catalogue: Tensor
+    barred: Tensor
 
-    def __init__(self, network: SRPLR) -> None:
+    def __init__(self, signal: SRPLRSignal) -> None:
         super().__init__()
-        self.network = network
+        network = self.network = _network(signal)
         self.register_buffer("catalogue", network.catalogue.contiguous().clone())
+        self.register_buffer("barred", torch.zeros(network.n_items))
+        self.barred[signal.blank] = -torch.inf
+        if network.content:  # each item's content is added to its row once and for all
+            self.network = copy.deepcopy(network)
+            self.network.table = nn.Embedding.from_pretrained(network.for_all_items(lambda x: x))
+            self.network.content = None
 
     def forward(self, items: Tensor, lengths: Tensor, disliked: Tensor) -> tuple[Tensor, Tensor]:
         """items and disliked [B, max_history], oldest first, padded on the right; lengths [B]."""
@@ -42,48 +52,59 @@ class Portable(nn.Module):
         positions = torch.arange(width).expand(rows, width)
         packed = Packed(items, positions, disliked, torch.zeros_like(items))
         vectors = self.network.encode(packed, torch.arange(rows) * width + lengths - 1)[0]
-        return vectors, vectors @ self.catalogue.T
+        return vectors, vectors @ self.catalogue.T + self.barred
 
 
 def export(model: Recommender, folder: Path, onnx: bool = True) -> list[Path]:
+    """Items that the network knows nothing of, and users who have only those, get no vector."""
     state = model.state
-    network = getattr(state.pipeline.signals.get("network"), "network", None)
-    if not isinstance(network, SRPLR):
+    signal, catalogue = state.pipeline.signals.get("network"), state.log.catalogue
+    if not isinstance(signal, SRPLRSignal):
         raise SettingsError(f"The model '{state.settings.model}' has no vectors to export.")
-    network = network.cpu().eval()
+    network = _network(signal).cpu().eval()
     paths = [folder / "items.parquet", folder / "users.parquet"]
     if onnx:
-        paths += _write_onnx(network, folder)
-    ids, retired = state.log.items.ids, set(state.retired)
+        paths += _write_onnx(signal, folder)
+    codes = np.delete(np.arange(network.n_items), signal.blank)
+    ids = [catalogue.ids[code] for code in codes]
     columns = {
         "item": ids,
-        "code": range(len(ids)),
-        "vector": _vectors(network.catalogue),
-        "title": pa.array(map(state.log.catalogue.title, range(len(ids))), pa.string()),
-        "retired": [item in retired for item in ids],
+        "code": codes,
+        "vector": _vectors(network.catalogue[codes]),
+        "title": pa.array(map(catalogue.title, codes.tolist()), pa.string()),
+        "retired": [item in catalogue.retired for item in ids],
     }
     write(iter([pa.record_batch(columns)]), paths[0])
-    write(_user_batches(network, state.log), paths[1])
+    write(_user_batches(signal, LiveLog(state.log, state.pace)), paths[1])
     return paths
 
 
-def _user_batches(network: SRPLR, log: Log) -> Iterator[pa.RecordBatch]:
-    histories = log.events.histories()
-    for start in range(0, len(histories), USERS_AT_ONCE):
-        rows = slice(start, start + USERS_AT_ONCE)
-        with torch.inference_mode():
-            vectors = network.read(histories[rows])[0]
-        yield pa.record_batch({"user": log.users.ids[rows], "vector": _vectors(vectors)})
+def _network(signal: SRPLRSignal) -> SRPLR:
+    assert isinstance(signal.network, SRPLR)
+    return signal.network
+
+
+def _user_batches(signal: SRPLRSignal, live: LiveLog) -> Iterator[pa.RecordBatch]:
+    """Each user's vector for a request without `at`."""
+    for start in range(0, len(live.users), USERS_AT_ONCE):
+        users = np.arange(start, min(start + USERS_AT_ONCE, len(live.users)))
+        histories = signal.readable(live.histories(users))
+        if (readable := histories.lengths > 0).any():
+            with torch.inference_mode():
+                vectors = _network(signal).read(histories[readable])[0]
+            names = [live.users.ids[user] for user in users[readable]]
+            yield pa.record_batch({"user": names, "vector": _vectors(vectors)})
 
 
 def _vectors(matrix: Tensor) -> pa.Array:
     return pa.FixedSizeListArray.from_arrays(matrix.flatten().numpy(), matrix.shape[1])
 
 
-def _write_onnx(network: SRPLR, folder: Path) -> list[Path]:
+def _write_onnx(signal: SRPLRSignal, folder: Path) -> list[Path]:
     """The graph, and above 1.5 GB the file of weights that PyTorch puts beside it."""
     import onnxscript  # noqa: F401  (so that a missing extra is reported as one)
 
+    network = _network(signal)
     if network.encoder and network.settings.encoder == "caser":
         raise SettingsError("ONNX has no running maximum, which Caser needs. Pass --no-onnx.")
     width, rows = network.settings.max_history, torch.export.Dim("batch")
@@ -95,7 +116,7 @@ def _write_onnx(network: SRPLR, folder: Path) -> list[Path]:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         program = torch.onnx.export(
-            Portable(network).eval(),
+            Portable(signal).eval(),
             example,
             input_names=["items", "lengths", "disliked"],
             output_names=["vectors", "scores"],

@@ -30,8 +30,8 @@ class Encoder(nn.Module):
     def initialise_items(self, table: Tensor) -> None:
         nn.init.normal_(table, std=0.02)
 
-    def penalty(self, table: Tensor) -> Tensor | float:
-        """A term on the weights, to add to the loss."""
+    def penalty(self, table: Callable[[], Tensor]) -> Tensor | float:
+        """A term on the weights, to add to the loss. `table` looks up every item's row."""
         return 0.0
 
     def loss(self, batch: Batch, encode: Callable[[Histories], Tensor]) -> Tensor | float:

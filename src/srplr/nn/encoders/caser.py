@@ -1,5 +1,7 @@
 """Caser (Tang and Wang, WSDM 2018) with its padding masked, so that all prefixes share the work."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
@@ -41,9 +43,9 @@ class Caser(Encoder):
     def initialise_items(self, table: Tensor) -> None:
         nn.init.normal_(table, std=1 / table.shape[1])
 
-    def penalty(self, table: Tensor) -> Tensor:
+    def penalty(self, table: Callable[[], Tensor]) -> Tensor:
         weights = (
-            table,
+            table(),
             self.users.weight,
             self.vertical.weight,
             self.hidden.weight,
