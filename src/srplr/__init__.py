@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from srplr.evaluation.compare import compare
     from srplr.evaluation.evaluate import evaluate
     from srplr.ingest.inspection import inspect
-    from srplr.logic import Category, Item
+    from srplr.logic import Category, Item, Text
     from srplr.placements.request import Recommendations, Request
     from srplr.recommender import Recommender
 
@@ -21,6 +21,7 @@ __all__ = [
     "Recommender",
     "Request",
     "SrplrError",
+    "Text",
     "compare",
     "evaluate",
     "inspect",
@@ -33,6 +34,7 @@ _HOMES = {
     "Recommendations": "placements.request",
     "Recommender": "recommender",
     "Request": "placements.request",
+    "Text": "logic",
     "compare": "evaluation.compare",
     "evaluate": "evaluation.evaluate",
     "inspect": "ingest.inspection",

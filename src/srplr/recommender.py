@@ -15,9 +15,11 @@ from srplr.errors import SrplrError, TrainingError
 from srplr.ingest.observed import observed_events
 from srplr.nn import cluster
 from srplr.placements.api import Placements
+from srplr.placements.conditions import Conditions
+from srplr.placements.context import DEFAULT_WHERE
 from srplr.placements.engine import Engine
+from srplr.placements.lookup import Lookup
 from srplr.placements.request import Request
-from srplr.placements.steering import resolve
 from srplr.progress import Reporter
 from srplr.recipes import applicable, settings_for
 from srplr.recipes.state import State
@@ -167,6 +169,15 @@ class Recommender(Placements):
             self._forgotten |= set(map(id_text, users))
         return [str(user) for user, code in zip(users, codes, strict=True) if code < 0]
 
+    def set_default_where(self, where: str | None) -> None:
+        """Store a filter that every list must pass, or with None remove it. Save afterwards."""
+        state, live = self._require_fitted()
+        defaults = {key: value for key, value in state.defaults.items() if key != DEFAULT_WHERE}
+        if where:
+            Conditions(live.catalogue).matching(where, "where")
+            defaults[DEFAULT_WHERE] = where
+        self._adopt(replace(state, defaults=defaults), live)
+
     def info(self) -> dict[str, Any]:
         state, live = self._require_fitted()
         return {
@@ -179,6 +190,7 @@ class Recommender(Placements):
             "baskets": live.log.events.baskets,
             "seen": "mask" if state.mask_seen else "keep",
             "retired": len(live.catalogue.retired),
+            "default_where": state.defaults.get(DEFAULT_WHERE),
             "updates": state.updates,
             "best_epoch": state.training.best_epoch,
             "check": state.check,
@@ -224,7 +236,7 @@ class Recommender(Placements):
 
     @cached_property
     def _engine(self) -> Engine:
-        return Engine(*self._require_fitted())
+        return Engine(*self._require_fitted(), self.__dict__.pop("_earlier_engine", None))
 
     @property
     def _model_name(self) -> str:
@@ -237,7 +249,8 @@ class Recommender(Placements):
 
     def _adopt(self, state: State, live: LiveLog | None = None) -> None:
         self._fitted = state, live or LiveLog(state.log, state.pace)
-        self.__dict__.pop("_engine", None)
+        earlier = self.__dict__.pop("_engine", self.__dict__.pop("_earlier_engine", None))
+        self._earlier_engine = earlier if live else None  # the same events: its indexes still hold
 
     def _save(self, path: Path, trim: bool) -> None:
         self._require_fitted()
@@ -265,7 +278,7 @@ def _is_empty_folder(source: object) -> bool:
 
 
 def _ids(log: Log, names: Sequence[str]) -> tuple[list[str], list[str]]:
-    from srplr.placements.lookup import Lookup
-
-    codes, unknown = resolve(Lookup(log), names, every_match=True)
-    return [log.items.ids[code] for code in codes], unknown
+    """By id or by exact title only, since nothing should be retired on a guess."""
+    matches = dict(zip(names, map(Lookup(log).exactly, names), strict=True))
+    ids = [log.items.ids[code] for codes in matches.values() for code in codes]
+    return ids, [name for name, codes in matches.items() if not codes]

@@ -26,7 +26,7 @@ def test_text_and_operators_agree(text, expected):
 
 
 @pytest.mark.parametrize(
-    ("text", "place"), [("a AND", 6), ("gaming mouse", 8), ("a ) b", 3), ('a OR "b', 6), ("", 1)]
+    ("text", "place"), [("a AND", 6), ('"gaming" mouse', 10), ("a ) b", 3), ('a OR "b', 6), ("", 1)]
 )
 def test_a_syntax_error_points_at_its_place(text, place):
     with pytest.raises(RequestError, match=f"character {place},"):

@@ -15,7 +15,7 @@ from srplr import Recommender
 from srplr.data.synthetic import shop
 from srplr.errors import RequestError
 from srplr.pipeline.confidence import Calibration
-from srplr.placements import bulk, engine
+from srplr.placements import list_files
 
 ITEMS = shop(users=1)[1]["item_id"].to_pylist()
 some = st.lists(st.sampled_from(ITEMS), max_size=30)
@@ -32,16 +32,6 @@ def test_filters_apply_before_the_cut(shop_model, history, exclude, allow, k):
     }
     answer = shop_model.recommend(history, exclude=exclude, allow=allow, k=k)
     assert [left[item] for item in answer.ids] == pytest.approx([*left.values()][:k], abs=1e-4)
-
-
-@pytest.mark.parametrize("depth", [100, 3])
-def test_a_cap_per_category_reaches_as_deep_as_it_must(shop_model, depth, monkeypatch):
-    monkeypatch.setattr(engine, "CAP_DEPTH", depth)
-    counts, expected = Counter(), []
-    for entry in shop_model.recommend(["laptop"], k=999):
-        counts.update(entry.categories)
-        expected += [entry.item] * (counts[entry.categories[0]] <= 2)
-    assert shop_model.recommend(["laptop"], k=20, max_per_category=2).ids == expected
 
 
 def test_a_cap_counts_spellings_of_one_category_together():
@@ -140,7 +130,7 @@ def test_formulas_stay_text_in_csv_and_exact_in_parquet(tmp_path):
     items = pa.table({"item": names, "title": ["+cmd|' /c'!A1"] * 5})
     model = Recommender("popular").fit(frame([names, ["other"]]), items)
     for name in ("out.csv", "out.parquet"):
-        bulk.write(model.stream(["u1"]), tmp_path / name)
+        list_files.write(model.stream(["u1"]), tmp_path / name)
     with (tmp_path / "out.csv").open(newline="") as file:
         rows = list(csv.DictReader(file))
     assert {row["item"] for row in rows} == {"'=1+1", "-5", "'@SUM(A1)", "007", 'a,"b"'}

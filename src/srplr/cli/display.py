@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from srplr.tabular import Table, interval, printable
 
 if TYPE_CHECKING:
-    from srplr.placements.request import Recommendations
+    from srplr.placements.request import Audience, Found, Recommendations
 
 
 def print_json(value: Any) -> None:
@@ -34,7 +34,22 @@ def list_text(answer: "Recommendations") -> str:
         lines.append(f"Chance that the next item is in this list: {answer.confidence:.0%}")
     if answer.fallback:
         lines.append(f"This list is a fallback by {answer.fallback}.")
-    return "\n".join(lines + ignored_lines(answer.ignored))
+    return "\n".join(lines + understood_lines(answer.understood) + ignored_lines(answer.ignored))
+
+
+def audience_text(audience: "Audience") -> str:
+    rows = [[str(member.rank), member.user, f"{member.score:.3f}"] for member in audience]
+    return str(Table("", ["rank", "user", "score"], rows)) if rows else "No user is left."
+
+
+def found_text(found: "Found") -> str:
+    rows = [[hit["item"], hit["title"] or "", ", ".join(hit["categories"])] for hit in found]
+    note = f"{len(rows):,} of {found.total:,} matches."
+    return str(Table("", ["item", "title", "categories"], rows, note)) if rows else note
+
+
+def understood_lines(understood: dict[str, str]) -> list[str]:
+    return [printable(f"Took '{name}' for {meant}.") for name, meant in understood.items()]
 
 
 def ignored_lines(names: list[str]) -> list[str]:

@@ -105,7 +105,7 @@ def update(
     options: dict[str, Any],
 ) -> None:
     """Learn from new events, users and items, and from servers' journal; retire items."""
-    from srplr.cli.lists import listed
+    from srplr.cli.filters import listed
     from srplr.ingest.inspection import left_out_lines
     from srplr.storage.folder import require_model, writing
     from srplr.storage.journal import JOURNAL

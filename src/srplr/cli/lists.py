@@ -1,148 +1,244 @@
 """Commands that ask a saved model."""
 
 import sys
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
 import srplr
 from srplr.cli import display
+from srplr.cli.filters import At, Dislikes, Names, from_file, listed, repeated, with_filters
 from srplr.cli.options import AsJson, ModelFolder
 from srplr.errors import RequestError
+from srplr.tabular import printable
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 History = Annotated[
-    list[str] | None, Argument(metavar="[ITEM]...", help="A history, oldest first: ids or titles.")
+    Names, Argument(metavar="[ITEM]...", help="A history, oldest first: ids or titles.")
 ]
-Dislikes = Annotated[
-    list[str] | None, Option("--dislike", metavar="ITEM", help="Remove an item and lower its like.")
-]
+OneItem = Annotated[str, Argument(metavar="ITEM", help="An id or a title.")]
+OneUser = Annotated[str | None, Option(metavar="ID", help="Use this user's history.")]
+Length = Annotated[int, Option("-k", help="Length of the list.")]
+Out = Annotated[Path | None, Option(metavar="FILE", help="Write CSV or Parquet.")]
+Exact = Annotated[bool, Option("--exact", help="A CSV for programs: change no id or title.")]
 
 
-def _repeated(name: str, text: str, metavar: str = "ITEM") -> Any:
-    return Option(name, metavar=metavar, help=f"{text} May be repeated.")
-
-
-def _file(name: str) -> Any:
-    return Option(f"{name}-file", metavar="FILE", help=f"{name} for each line of a file.")
-
-
-def listed(names: list[str] | None, file: Path | None) -> list[str] | None:
-    """The names from an option and from a file; None if neither was given."""
-    if file is None:
-        return names or None
-    from srplr.ingest.tables import read_text
-
-    return [*(names or ()), *filter(None, map(str.strip, read_text(file).split("\n")))]
-
-
+@with_filters
 def recommend(
     folder: ModelFolder,
     history: History = None,
-    user: Annotated[list[str] | None, _repeated("--user", "Use this user's history.", "ID")] = None,
-    user_file: Annotated[Path | None, _file("--user")] = None,
+    user: Annotated[Names, repeated("--user", "Use this user's history.", "ID")] = None,
+    user_file: Annotated[Path | None, from_file("--user")] = None,
     all_users: Annotated[bool, Option("--all-users", help="A list for every user.")] = False,
-    k: Annotated[int | None, Option("-k", help="Length of a list (default 10).")] = None,
-    exclude: Annotated[list[str] | None, _repeated("--exclude", "Never list this item.")] = None,
-    exclude_file: Annotated[Path | None, _file("--exclude")] = None,
-    dislikes: Dislikes = None,
+    cart: Annotated[Names, repeated("--cart", "List what goes with this item.")] = None,
     query: Annotated[str | None, Option(help="Such as '(laptop OR tablet) AND NOT mouse'.")] = None,
-    allow: Annotated[list[str] | None, _repeated("--allow", "List only such items.")] = None,
-    allow_file: Annotated[Path | None, _file("--allow")] = None,
-    category: Annotated[
-        list[str] | None, _repeated("--category", "List only this category.", "NAME")
+    exclude_by_user: Annotated[
+        Path | None, Option(metavar="FILE", help="Pairs of user and item, such as earlier lists.")
     ] = None,
-    max_per_category: Annotated[int | None, Option(help="Most items of one category.")] = None,
-    candidate: Annotated[
-        list[str] | None, _repeated("--candidate", "Rank just such items.")
-    ] = None,
-    candidate_file: Annotated[Path | None, _file("--candidate")] = None,
-    seen: Annotated[
-        Literal["keep", "mask"] | None, Option(help="Whether to list seen items.")
-    ] = None,
-    explain: Annotated[bool, Option("--explain", help="Give reasons.")] = False,
     confidence: Annotated[bool, Option("--confidence", help="Add that column to a table.")] = False,
-    out: Annotated[Path | None, Option(metavar="FILE", help="Write CSV or Parquet.")] = None,
+    out: Out = None,
+    exact: Exact = False,
     as_json: AsJson = False,
+    *,
+    request: dict[str, Any],
 ) -> None:
-    """Recommend for a history, a query, a user or all users."""
+    """Recommend for a history, a cart, a query, a user or all users."""
     users = listed(user, user_file)
     if all_users and users is not None:
         raise RequestError("user", "Give --all-users or --user, not both.")
-    if out and as_json:
-        raise RequestError("out", "Give --out or --json, not both.")
-    request: dict[str, Any] = {
-        "history": history or (),
-        "k": k,
-        "exclude": listed(exclude, exclude_file) or (),
-        "dislikes": dislikes or (),
-        "query": query,
-        "allow": listed(allow, allow_file),
-        "categories": category or (),
-        "max_per_category": max_per_category,
-        "candidates": listed(candidate, candidate_file),
-        "seen": seen,
-        "explain": explain,
-    }
-    model = srplr.Recommender.load(folder)
+    model = _load(folder, out, as_json)
+    request |= {"query": query}
+    request |= _as_typed(model, history=history, cart=cart, dislikes=request["dislikes"])
     many = all_users or user_file is not None or len(users or ()) > 1
     if not (many or out):
-        answer = model.recommend(user=users[0] if users else None, **request)
-        if as_json:
-            display.print_json(answer.to_dict())
-        else:
-            print(display.list_text(answer))
+        name = users[0] if users else None
+        _show(model.recommend_many(_for_each(model, [name], request, exclude_by_user))[0], as_json)
     elif as_json:
-        _print_json_lines(model, model.state.log.users.ids if users is None else users, request)
-    else:
-        from srplr.placements import bulk
+        import json
 
-        parts = model.stream(users if many else users or [""], confidence=confidence, **request)
-        if out:
-            print(f"Wrote {bulk.write(parts, out):,} rows to {out}.", file=sys.stderr)
-        else:
-            bulk.write_stream(parts, sys.stdout.buffer)
+        names = model.state.log.users.ids if users is None else users
+        requests = _for_each(model, names, request, exclude_by_user)
+        for start in range(0, len(names), 1024):
+            part = names[start : start + 1024]
+            for name, answer in zip(
+                part, model.recommend_many(next(requests) for _ in part), strict=True
+            ):
+                print(json.dumps({"user": name, **answer.to_dict()}))
+    else:
+        options: dict[str, Any] = {"confidence": confidence, "exclude_by_user": exclude_by_user}
+        _write(model.stream(users if many else users or [""], **options, **request), out, exact)
         for line in display.ignored_lines(model.ignored(**request)):
             print(line, file=sys.stderr)
 
 
-def _print_json_lines(
-    model: "srplr.Recommender", users: list[str], request: dict[str, Any]
-) -> None:
-    import json
-
-    for start in range(0, len(users), 1024):
-        names = users[start : start + 1024]
-        answers = model.recommend_many(request | {"user": name} for name in names)
-        for name, answer in zip(names, answers, strict=True):
-            print(json.dumps({"user": name, **answer.to_dict()}))
-
-
+@with_filters
 def similar(
     folder: ModelFolder,
-    item: Annotated[str, Argument(metavar="ITEM", help="An id or a title.")],
-    k: Annotated[int, Option("-k", help="Length of the list.")] = 10,
+    item: Annotated[str | None, Argument(metavar="ITEM", help="An id or a title.")] = None,
+    all_items: Annotated[bool, Option("--all-items", help="A list for every item.")] = False,
+    user: OneUser = None,
+    out: Out = None,
+    exact: Exact = False,
+    as_json: AsJson = False,
+    *,
+    request: dict[str, Any],
+) -> None:
+    """List the alternatives to one item, or to every item."""
+    if all_items == (item is not None):
+        raise RequestError("item", "Give either an item or --all-items.")
+    if all_items and as_json:
+        raise RequestError("out", "--all-items gives a table, not JSON.")
+    model = _load(folder, out, as_json)
+    typed = _as_typed(model, item=[item] if item is not None else [], dislikes=request["dislikes"])
+    request |= {"user": user, "dislikes": typed["dislikes"]}
+    if all_items or out:
+        _write(_batches(model.similar_all(typed["item"] or None, **request)), out, exact)
+    else:
+        _show(model.similar_items(typed["item"][0], **request), as_json)
+
+
+@with_filters
+def trending(
+    folder: ModelFolder, user: OneUser = None, as_json: AsJson = False, *, request: dict[str, Any]
+) -> None:
+    """List what is popular now."""
+    _show(srplr.Recommender.load(folder).trending(user=user, **request), as_json)
+
+
+@with_filters
+def newest(
+    folder: ModelFolder, user: OneUser = None, as_json: AsJson = False, *, request: dict[str, Any]
+) -> None:
+    """List the newest items."""
+    _show(srplr.Recommender.load(folder).newest(user=user, **request), as_json)
+
+
+def audience(
+    folder: ModelFolder,
+    item: OneItem,
+    k: Length = 10,
+    seen: Annotated[
+        Literal["keep", "mask", "only"], Option(help="Whether to list users who have the item.")
+    ] = "mask",
+    at: At = None,
+    exclude: Annotated[Names, repeated("--exclude", "Never list this user.", "ID")] = None,
+    exclude_file: Annotated[Path | None, from_file("--exclude")] = None,
+    out: Out = None,
+    exact: Exact = False,
     as_json: AsJson = False,
 ) -> None:
-    """List the items most like one item."""
-    answer = srplr.Recommender.load(folder).similar_items(item, k)
+    """List the users who are most likely to take an item."""
+    import pyarrow as pa
+
+    model, excluded = _load(folder, out, as_json), listed(exclude, exclude_file) or ()
+    name = _as_typed(model, item=[item])["item"][0]
+    answer = model.audience(name, k, seen=seen, at=at, exclude=excluded)
+    if as_json:
+        display.print_json(answer.to_dict())
+    elif out:
+        schema = pa.schema({"user": pa.string(), "rank": pa.int64(), "score": pa.float64()})
+        _write(_batches(pa.Table.from_pylist(answer.to_dict()["users"], schema)), out, exact)
+    else:
+        print(display.audience_text(answer))
+
+
+def search(
+    folder: ModelFolder,
+    words: Annotated[list[str], Argument(metavar="WORD...", help="Of a title or an id.")],
+    k: Length = 10,
+    offset: Annotated[int, Option(help="Pass over so many matches.")] = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Find items by title or id."""
+    found = srplr.Recommender.load(folder).search(" ".join(words), k, offset)
+    if as_json:
+        display.print_json({"items": found, "total": found.total})
+    else:
+        print(display.found_text(found))
+
+
+def default_where(
+    folder: ModelFolder,
+    where: Annotated[str, Argument(metavar="FILTER", help="Such as in_stock; '' removes it.")],
+) -> None:
+    """Store a filter that every list of a model must pass."""
+    from srplr.storage.folder import require_model, writing
+
+    require_model(folder)
+    with writing(folder):
+        model = srplr.Recommender.load(folder)
+        model.set_default_where(where)
+        model.save(folder)
+    print(printable(f"Every list is now filtered by: {where}") if where else "Removed the filter.")
+
+
+def taste(
+    folder: ModelFolder, history: History = None, user: OneUser = None, dislikes: Dislikes = None
+) -> None:
+    """Print a history's Beta embedding as JSON."""
+    model = srplr.Recommender.load(folder)
+    typed = _as_typed(model, history=history, dislikes=dislikes)
+    display.print_json(model.taste(user=user, **typed).to_dict())
+
+
+def info(folder: ModelFolder) -> None:
+    """Print a model's sizes and settings as JSON."""
+    display.print_json(srplr.Recommender.load(folder).info())
+
+
+def _load(folder: Path, out: Path | None, as_json: bool) -> "srplr.Recommender":
+    if out and as_json:
+        raise RequestError("out", "Give --out or --json, not both.")
+    return srplr.Recommender.load(folder)
+
+
+def _as_typed(model: "srplr.Recommender", **fields: Names) -> dict[str, list[str]]:
+    """A person who types 300 means the title, unless the other names show that these are ids."""
+    names = [name for own in fields.values() for name in own or ()]
+    titled = model._engine.context.lookup.meant_as_titles(names)
+    return {
+        field: [f"title:{name}" if name in titled else name for name in own or ()]
+        for field, own in fields.items()
+    }
+
+
+def _for_each(
+    model: "srplr.Recommender", users: list[Any], request: dict[str, Any], pairs: Path | None
+) -> Iterator[dict[str, Any]]:
+    context, excluded = model._engine.context, {}
+    if pairs:
+        from srplr.placements.bulk import exclusions
+
+        excluded = exclusions(pairs, context)
+    for user in users:
+        own = [context.catalogue.ids[code] for code in excluded.get(user, ())]
+        yield request | {"user": user, "exclude": [*request["exclude"], *own]}
+
+
+def _show(answer: "srplr.Recommendations", as_json: bool) -> None:
     if as_json:
         display.print_json(answer.to_dict())
     else:
         print(display.list_text(answer))
 
 
-def taste(
-    folder: ModelFolder,
-    history: History = None,
-    user: Annotated[str | None, Option(metavar="ID", help="Use this user's history.")] = None,
-    dislikes: Dislikes = None,
-) -> None:
-    """Print a history's Beta embedding as JSON."""
-    model = srplr.Recommender.load(folder)
-    display.print_json(model.taste(history or (), user=user, dislikes=dislikes or ()).to_dict())
+def _batches(table: "pa.Table") -> "Iterator[pa.RecordBatch]":
+    import pyarrow as pa
+
+    return iter(table.to_batches() or [pa.RecordBatch.from_pylist([], table.schema)])
 
 
-def info(folder: ModelFolder) -> None:
-    """Print a model's sizes and settings as JSON."""
-    display.print_json(srplr.Recommender.load(folder).info())
+def _write(parts: "Iterator[pa.RecordBatch]", out: Path | None, exact: bool) -> None:
+    from srplr.placements import list_files
+
+    def say(line: str) -> None:
+        print(printable(line), file=sys.stderr)
+
+    if out:
+        say(f"Wrote {list_files.write(parts, out, exact, say):,} rows to {out}.")
+    else:
+        list_files.write_stream(parts, sys.stdout.buffer, exact=exact, say=say)

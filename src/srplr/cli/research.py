@@ -58,11 +58,11 @@ def compare(
     options: dict[str, Any],
 ) -> None:
     """Compare models under one protocol, with paired intervals."""
-    from srplr.placements import bulk
+    from srplr.placements import list_files
 
     report = _report_path(report, "comparison.html")
     if per_user:
-        bulk.is_parquet(per_user)
+        list_files.is_parquet(per_user)
     _require_writable([report, per_user], inputs=[events, items])
     result = srplr.compare(
         events,
@@ -79,7 +79,7 @@ def compare(
     else:
         print(result)
     if per_user:
-        bulk.write(result.per_user(), per_user)
+        list_files.write(result.per_user(), per_user)
     if report:
         from srplr.evaluation.compare_report import write_report
 

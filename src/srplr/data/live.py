@@ -141,6 +141,13 @@ class LiveLog:
         """The log with the added events in it, marked as pending."""
         return replace(self.log, events=self._events_of(np.arange(len(self.users))))
 
+    def observed(self) -> Events:
+        """The added events alone, for every user."""
+        users, sizes = sorted(self._tails), np.zeros(len(self.users), np.int64)
+        sizes[users] = [len(self._tails[user]) // _RECORD.itemsize for user in users]
+        records = np.frombuffer(b"".join(self._tails[user] for user in users), _RECORD)
+        return self._as_events(records, sizes)
+
     @property
     def _type_codes(self) -> dict[str | None, int]:
         return {name: code for code, name in enumerate(self.log.type_names)}

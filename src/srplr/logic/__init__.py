@@ -9,14 +9,16 @@
 """
 
 from srplr.logic.beta import Attention, Beta, conjunction, disjunction, kl, kl_to_all
-from srplr.logic.expressions import Category, Expression, Item, parse
+from srplr.logic.expressions import Category, Condition, Expression, Item, Text, parse
 
 __all__ = [
     "Attention",
     "Beta",
     "Category",
+    "Condition",
     "Expression",
     "Item",
+    "Text",
     "conjunction",
     "disjunction",
     "kl",

@@ -4,27 +4,30 @@ import re
 from dataclasses import dataclass
 from functools import cache
 from itertools import product
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from srplr.errors import RequestError
 
 if TYPE_CHECKING:
-    from lark import Lark, Token, Tree
+    from lark import Lark, Tree
 
 MOST_CHARACTERS, MOST_DEPTH, MOST_BRANCHES, MOST_OPERANDS = 2000, 20, 16, 64
 _GRAMMAR = r"""
 ?any: all (_OR all)*
 ?all: unary (_AND unary)*
-?unary: _NOT unary -> negation | "(" any ")" | _CATEGORY _name -> category | _name -> item
-_name: WORD | QUOTED
-_OR.2: /or(?![^\s()&|~"])/i | "|"
-_AND.2: /and(?![^\s()&|~"])/i | "&"
-_NOT.2: /not(?![^\s()&|~"])/i | "~"
-_CATEGORY.2: /category:/i
-WORD: /[^\s()&|~"]+/
-QUOTED: /"(\\.|[^"\\])*"/
+?unary: _NOT unary -> negation | "(" any ")" | name -> item
+    | PREFIX+ name -> prefixed | name RELATION name -> comparison
+name: WORD+ | QUOTED
+_OR.3: /or(?![^\s()&|~"“„«])/i | "|"
+_AND.3: /and(?![^\s()&|~"“„«])/i | "&"
+_NOT.3: /not(?![^\s()&|~"“„«])/i | "~"
+RELATION.3: /<=|>=|!=|<>|==?|<|>/
+QUOTED.2: /"(\\.|[^"\\])*"/ | /[“„«].*?[”“»]/ | /['‘].*?['’](?=\s*($|[()&|~<>=!]|(and|or)\b))/i
+PREFIX.2: /[^\W\d][\w.-]*:(?=[^\s()&|~<>=])/
+WORD: /([^\s()&|~"“„«<>=!]|!(?!=))+( \(\d{4}\))?/
 %ignore /\s+/
 """
+_SPELLINGS = {"==": "=", "<>": "!="}
 
 
 class Expression:
@@ -54,6 +57,22 @@ class Category(Expression):
 
 
 @dataclass(frozen=True)
+class Text(Expression):
+    """The items whose text has these words in a row and, in a query, the items like them."""
+
+    words: str
+
+
+@dataclass(frozen=True)
+class Condition(Expression):
+    """A test of an attribute: `price < 20`. In a query, `brand:acme` also finds what is like it."""
+
+    attribute: str
+    relation: str  # one of = != < <= > >= :
+    value: str
+
+
+@dataclass(frozen=True)
 class Not(Expression):
     operand: Expression
 
@@ -68,35 +87,36 @@ class Or(Expression):
     operands: tuple[Expression, ...]
 
 
-Literal = tuple[Item | Category, bool]  # an operand, and whether it is wanted
+Operand = Item | Category | Text | Condition
+Literal = tuple[Operand, bool]  # an operand, and whether it is wanted
 
 
-def parse(text: str) -> Expression:
-    """NOT binds tightest, then AND, then OR."""
+def parse(text: str, field: str = "query") -> Expression:
+    """NOT binds tightest, then AND, then OR. Errors name `field`."""
     from lark import UnexpectedInput
 
     if len(text) > MOST_CHARACTERS:
-        raise RequestError("query", f"A query may have {MOST_CHARACTERS} characters at most.")
+        raise RequestError(field, f"An expression may have {MOST_CHARACTERS} characters at most.")
     try:
-        return _expression(_parser().parse(text), depth=0)
+        return _expression(_parser().parse(text), 0, field)
     except UnexpectedInput as error:
         ended = getattr(getattr(error, "token", None), "type", "") == "$END"
         place = len(text) if ended else error.pos_in_stream or 0
         advice = (
             "it ends too early"
             if ended
-            else "join names with AND or OR, and quote names with spaces"
+            else "join names with AND or OR, and quote a name that has signs in it"
         )
         shown = f"{text[max(place - 30, 0) : place]}▶{text[place : place + 30]}"
         raise RequestError(
-            "query", f"Syntax error in the query at character {place + 1}, '{shown}': {advice}."
+            field, f"Syntax error in `{field}` at character {place + 1}, '{shown}': {advice}."
         ) from None
 
 
 def branches(expression: Expression, wanted: bool = True, depth: int = 0) -> list[list[Literal]]:
     """The disjunctive normal form: an OR of branches, each an AND of literals."""
-    _limit_depth(depth)
-    if isinstance(expression, Item | Category):
+    limit_depth(depth, "query")
+    if isinstance(expression, Operand):
         return [[(expression, wanted)]]
     if isinstance(expression, Not):
         return branches(expression.operand, not wanted, depth + 1)
@@ -123,9 +143,21 @@ def _operands(kind: type[And | Or], *sides: Expression) -> tuple[Expression, ...
     return tuple(o for side in sides for o in (side.operands if isinstance(side, kind) else [side]))
 
 
-def _limit_depth(depth: int) -> None:
+def limit_depth(depth: int, field: str) -> None:
     if depth > MOST_DEPTH:
-        raise RequestError("query", f"A query may nest {MOST_DEPTH} levels deep at most.")
+        raise RequestError(field, f"An expression may nest {MOST_DEPTH} levels deep at most.")
+
+
+def quoted(name: str) -> str:
+    """The name as an operand, whatever signs it has."""
+    return '"' + re.sub(r'["\\]', r"\\\g<0>", name) + '"'
+
+
+def unquoted(text: str) -> str:
+    """Without the quotes around it, if it has any."""
+    if len(text) < 2 or text[0] not in "\"'‘“„«" or text[-1] not in "\"'’”“»":
+        return text
+    return re.sub(r"\\(.)", r"\1", text[1:-1]) if text[0] == '"' else text[1:-1]
 
 
 @cache
@@ -135,13 +167,23 @@ def _parser() -> "Lark":
     return Lark(_GRAMMAR, start="any", parser="lalr", lexer="basic")
 
 
-def _expression(tree: "Tree[Token]", depth: int) -> Expression:
-    _limit_depth(depth)
-    if tree.data in ("item", "category"):
-        name = str(tree.children[0])
-        name = re.sub(r"\\(.)", r"\1", name[1:-1]) if name.startswith('"') else name
-        return Item(name) if tree.data == "item" else Category(name)
-    operands = tuple(_expression(child, depth + 1) for child in tree.children)  # type: ignore[arg-type]
+def _expression(tree: "Tree[Any]", depth: int, field: str) -> Expression:
+    limit_depth(depth, field)
+    parts: list[Any] = tree.children
+    if tree.data == "item":
+        return Item(_name(parts[0]))
+    if tree.data == "comparison":
+        return Condition(_name(parts[0]), _SPELLINGS.get(parts[1], str(parts[1])), _name(parts[2]))
+    if tree.data == "prefixed":
+        prefix, name = str(parts[0])[:-1], "".join(parts[1:-1]) + _name(parts[-1])
+        kind = {"category": Category, "text": Text}.get(prefix.lower())
+        return kind(name) if kind else Condition(prefix, ":", name)
+    operands = tuple(_expression(part, depth + 1, field) for part in parts)
     if tree.data == "negation":
         return ~operands[0]
     return And(operands) if tree.data == "all" else Or(operands)
+
+
+def _name(tree: "Tree[Any]") -> str:
+    first: Any = tree.children[0]
+    return unquoted(str(first)) if first.type == "QUOTED" else " ".join(map(str, tree.children))

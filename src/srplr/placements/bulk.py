@@ -1,9 +1,10 @@
-"""Lists for many users as Arrow batches, and as CSV or Parquet files."""
+"""Lists for many users or items as Arrow tables."""
 
-from collections.abc import Iterator, Sequence
-from itertools import chain
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,94 +12,149 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
+from srplr.data.events import Array
+from srplr.data.vocabulary import Id, id_text
 from srplr.errors import RequestError
 from srplr.pipeline.top import NO_ITEM
+from srplr.placements.context import Context
 from srplr.placements.engine import SCORE_DECIMALS, Engine
+from srplr.placements.list_files import is_parquet
+from srplr.placements.ranking import rank
 from srplr.placements.request import Request
-from srplr.storage.files import replacing
+from srplr.placements.steering import Steering
+
+if TYPE_CHECKING:
+    from srplr.placements.api import Placements
 
 BATCH_ROWS = 200_000
-# What a spreadsheet would run. Ids such as -5, -x_1 or @ann stay as they are, so that joins work.
-_FORMULA = r"^([=\t\r]|[-+@].*[^\w.\-])"
+Exclusions = Mapping[Id, Iterable[Id]] | str | os.PathLike[str] | Any  # Any: a frame
 
 
-def batches(
-    engine: Engine, users: Sequence[str] | None, request: Request, confidence: bool = False
+def user_lists(
+    engine: Engine,
+    users: Sequence[str] | None,
+    request: Request,
+    confidence: bool = False,
+    excluded: Mapping[str, Array] | None = None,
 ) -> Iterator[pa.RecordBatch]:
     """Columns user, rank, item and score; title and categories if the model has them; fallback
     if a user is unknown; and confidence on request. `users` None means all.
     """
-    if request.explain:
-        raise RequestError("explain", "Reasons do not fit in a table. Ask for one list at a time.")
-    catalogue, steering = engine.catalogue, engine.steering(request)
-    names = engine.log.users.ids if users is None else users
-    codes = np.arange(len(names)) if users is None else engine.log.users.codes(users)
-    every = range(len(catalogue.ids))
-    item_ids, details = pa.array(catalogue.ids, pa.string()), {}
-    if engine.log.catalogue.title_column:
-        details["title"] = pa.array(map(catalogue.title, every), pa.string())
-    if engine.log.catalogue.category_column:
-        details["categories"] = pa.array(
-            ("|".join(catalogue.categories(c)) for c in every), pa.string()
-        )
-    given = engine.histories([request])[0].copied().source.items.tolist()
-    given = [item for item in given if item < len(catalogue.ids)]
-
-    size = max(BATCH_ROWS // request.length, 1)
+    _refuse_reasons(request)
+    live, steering = engine.live, Steering(engine.context, request)
+    names = list(live.users.ids) if users is None else users
+    codes = np.arange(len(names)) if users is None else live.users.codes(users)
+    given = [e for e in engine.given(request, {})[0] if e[0] < len(engine.context.catalogue)]
+    size, described = max(BATCH_ROWS // request.length, 1), _described(engine.context)
     for start in range(0, max(len(codes), 1), size):
-        histories = engine.stored(codes[start : start + size])
-        histories = histories.followed_by([given] * len(histories)) if given else histories
-        lists = engine.rank(histories, request, steering)[0]
+        part, own = codes[start : start + size], names[start : start + size]
+        if len(described["item"]) < len(engine.context.catalogue):  # events came in meanwhile
+            steering, described = Steering(engine.context, request), _described(engine.context)
+        histories = live.histories(part, [given] * len(part), request.at)
+        barred = [excluded.get(name, codes[:0]) for name in own] if excluded else None
+        lists = rank(engine.context, histories, steering, barred).lists
         rows, places = np.nonzero(lists.items != NO_ITEM)
-        items = lists.items[rows, places]
+        items = {name: values.take(lists.items[rows, places]) for name, values in described.items()}
         columns: dict[str, Any] = {
-            "user": pa.array(names[start : start + size], pa.string()).take(rows),
+            "user": pa.array(own, pa.string()).take(rows),
             "rank": places + 1,
-            "item": item_ids.take(items),
+            "item": items.pop("item"),
             "score": lists.scores[rows, places].round(SCORE_DECIMALS),
-            **{name: values.take(items) for name, values in details.items()},
+            **items,
         }
         if confidence:
-            columns["confidence"] = engine.calibration(lists.log_chances).round(4)[rows]
-        if users is not None and not given and (codes < 0).any():
+            chances = engine.confidences(lists, steering)
+            columns["confidence"] = (
+                pa.nulls(len(rows), pa.float64()) if chances is None else chances[rows]
+            )
+        if users is not None and not (given or steering.has_subject) and (codes < 0).any():
             columns["fallback"] = histories.lengths[rows] == 0
         yield pa.record_batch(columns)
 
 
-def is_parquet(path: Path) -> bool:
-    if path.suffix.casefold() not in (".parquet", ".pq", ".csv", ""):
-        raise RequestError(
-            "out", f"Cannot write {path.name}: its name must end in .csv or .parquet."
-        )
-    return path.suffix.casefold() in (".parquet", ".pq")
+def similar_lists(
+    model: "Placements",
+    context: Context,
+    items: Iterable[Id] | None,
+    k: int,
+    filters: dict[str, Any],
+) -> pa.Table:
+    """Columns anchor, rank, item and score, then title and categories if the model has them."""
+    _refuse_reasons(Request.of(filters))
+    rows: dict[str, list[Any]] = defaultdict(list)
+    for anchor in list(context.catalogue.ids) if items is None else items:
+        for entry in model.similar_items(anchor, k, **filters):
+            for name, value in (
+                ("anchor", id_text(anchor)),
+                ("rank", entry.rank),
+                ("item", entry.item),
+                ("score", entry.score),
+            ):
+                rows[name].append(value)
+    kinds = {"anchor": pa.string(), "rank": pa.int64(), "item": pa.string(), "score": pa.float64()}
+    codes = context.catalogue.items.codes(rows["item"])
+    columns = {name: pa.array(rows[name], kind) for name, kind in kinds.items()}
+    return pa.table(columns | {name: v.take(codes) for name, v in _described(context).items()})
 
 
-def write(parts: Iterator[pa.RecordBatch], path: Path) -> int:
-    """Stream batches to a file that appears whole or not at all. Returns the number of rows."""
-    parquet = is_parquet(path)
-    with replacing(path) as partial, partial.open("wb") as file:
-        return write_stream(parts, file, parquet)
-
-
-def write_stream(parts: Iterator[pa.RecordBatch], file: BinaryIO, parquet: bool = False) -> int:
-    first, rows = next(parts), 0
-    if parquet:
-        writer = pyarrow.parquet.ParquetWriter(file, first.schema)
+def exclusions(given: Exclusions | None, context: Context) -> dict[str, Array]:
+    """Each user's excluded item codes."""
+    if given is None:
+        return {}
+    if isinstance(given, Mapping):
+        named = {
+            id_text(user): Request.of({"exclude": items}).exclude for user, items in given.items()
+        }
     else:
-        plain_header = pyarrow.csv.WriteOptions(quoting_header="none")
-        writer = pyarrow.csv.CSVWriter(file, first.schema, write_options=plain_header)
-    with writer:
-        for batch in chain([first], parts):
-            writer.write_batch(batch if parquet else _without_formulas(batch))
-            rows += len(batch)
-    return rows
+        grouped = _pairs(given).group_by("user").aggregate([("item", "list")])
+        named = dict(
+            zip(grouped["user"].to_pylist(), grouped["item_list"].to_pylist(), strict=True)
+        )
+    users, items, codes = context.live.users, context.catalogue.items, {}
+    for user, names in named.items():
+        # Our own CSV puts a ' before an id that looks like a formula.
+        user = user.strip() if users.code(user) is not None else user.strip().removeprefix("'")
+        names = tuple(n.removeprefix("'") if items.code(n) is None else n for n in names)
+        user = user if (code := users.code(user)) is None else users.ids[code]
+        codes[user] = np.array(context.lookup.resolve(names, every_match=True).codes, int)
+    return codes
 
 
-def _without_formulas(batch: pa.RecordBatch) -> pa.RecordBatch:
-    columns = [
-        pc.replace_substring_regex(column, _FORMULA, r"'\1")
-        if column.type == pa.string()
-        else column
-        for column in batch.columns
-    ]
-    return pa.record_batch(columns, schema=batch.schema)
+def _described(context: Context) -> dict[str, pa.Array]:
+    catalogue = context.catalogue
+    columns = {"item": pa.array(catalogue.ids, pa.string())}
+    if catalogue.title_column:
+        columns["title"] = catalogue.column(catalogue.title_column).cast(pa.string())
+    if catalogue.category_column:
+        lists = catalogue.column(catalogue.category_column).cast(pa.list_(pa.string()))
+        columns["categories"] = pc.binary_join(lists, "|").fill_null("")
+    return columns
+
+
+def _pairs(source: Any) -> pa.Table:
+    """The columns user and item of a file or frame, as text."""
+    try:
+        if not isinstance(source, str | os.PathLike):
+            table = pa.table(source)
+        elif is_parquet(path := Path(source).expanduser(), "exclude_by_user"):
+            table = pyarrow.parquet.read_table(path)
+        else:
+            as_text = dict.fromkeys(("user", "item", "user_id", "item_id"), pa.string())
+            table = pyarrow.csv.read_csv(
+                path,
+                parse_options=pyarrow.csv.ParseOptions(newlines_in_values=True),
+                convert_options=pyarrow.csv.ConvertOptions(column_types=as_text),
+            )
+        names = [n if n in table.column_names else f"{n}_id" for n in ("user", "item")]
+        columns = [table[name].cast(pa.string()) for name in names]
+    except (KeyError, TypeError, pa.ArrowException) as error:
+        cause = "" if isinstance(error, KeyError) else f" {error}"
+        raise RequestError(
+            "exclude_by_user", f"Exclusions by user need the columns user and item.{cause}"
+        ) from None
+    return pa.table(columns, names=["user", "item"]).drop_null()
+
+
+def _refuse_reasons(request: Request) -> None:
+    if request.explain:
+        raise RequestError("explain", "Reasons do not fit in a table. Ask for lists as JSON.")

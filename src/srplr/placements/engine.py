@@ -1,226 +1,119 @@
 """Requests in the caller's ids to finished lists."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from srplr.data.events import ANONYMOUS, Array, Histories
-from srplr.data.live import LiveLog
-from srplr.errors import RequestError
-from srplr.pipeline.top import NO_ITEM, Lists, top_lists
-from srplr.placements.lookup import Lookup
+from srplr.data.live import GivenEvent, LiveLog
+from srplr.pipeline.top import NO_ITEM, Lists
+from srplr.placements.context import Context
+from srplr.placements.lookup import Resolved
+from srplr.placements.ranking import rank
 from srplr.placements.reasons import Explainer
 from srplr.placements.request import Recommendation, Recommendations, Request
-from srplr.placements.steering import Branch, Steering
+from srplr.placements.steering import Steering
 from srplr.recipes.state import State
 
 SCORE_DECIMALS = 6
-CAP_DEPTH = 100  # items looked at beyond k, in each round of applying a cap per category
 
 
 class Engine:
-    def __init__(self, state: State, live: LiveLog) -> None:
-        self.pipeline, self.live, self.log = state.pipeline, live, live.log
-        self.catalogue = Lookup(live.log)
-        self.mask_seen, self.calibration = state.mask_seen, state.calibration
-        self.retired = live.log.items.codes(live.catalogue.retired).tolist()
-        self.explainer = Explainer(self.pipeline, live.log.events, self.catalogue)
-
-    @torch.inference_mode()
-    def steering(self, request: Request) -> Steering:
-        return Steering(self.pipeline, self.catalogue, request, self.retired)
+    def __init__(self, state: State, live: LiveLog, earlier: "Engine | None" = None) -> None:
+        self.context: Context = Context(state, live, earlier.context if earlier else None)
+        self.pipeline, self.live, self.calibration = state.pipeline, live, state.calibration
 
     def answer(self, requests: Sequence[Request]) -> list[Recommendations]:
-        """Requests that differ only in whom they are for are ranked together."""
+        """Requests that differ only in whom and when they are for are ranked together."""
         groups = defaultdict(list)
         for place, request in enumerate(requests):
             groups[request.options].append(place)
         answers: dict[int, Recommendations] = {}
         for places in groups.values():
-            answers |= zip(places, self._answer_alike([requests[i] for i in places]), strict=True)
+            alike = [requests[place] for place in places]
+            lists = self.answer_alike(alike, Steering(self.context, alike[0]))
+            answers |= zip(places, lists, strict=True)
         return [answers[place] for place in range(len(requests))]
 
-    def histories(self, requests: Sequence[Request]) -> tuple[Histories, list[list[str]]]:
-        """Each request's stored and given events, and the names in it that are not known."""
-        codes = (None if r.user is None else self.log.users.code(r.user) for r in requests)
-        users = np.array([ANONYMOUS if code is None else code for code in codes])
-        size, strangers = len(self.live.catalogue), dict[str, int]()
-        given, unknown = [], []
-        for request in requests:
-            own, missed = [], []
-            for name, time, kind in request.history:
-                matches = self.catalogue.matches(name)
-                if len(matches) != 1:
-                    missed.append(name)
-                if not (
-                    matches or self.mask_seen
-                ):  # still the user's own, and so it can be repeated
-                    matches = [strangers.setdefault(name.strip(), size + len(strangers))]
-                if len(matches) == 1:
-                    own.append((matches[0], time, kind))
-            given.append(own)
-            unknown.append(missed)
-        return self.live.histories(users, given, [r.at for r in requests], [*strangers]), unknown
+    def answer_alike(
+        self, requests: Sequence[Request], steering: Steering
+    ) -> list[Recommendations]:
+        histories, names = self.histories(requests)
+        ranked = rank(self.context, histories, steering)
+        confidences = self.confidences(ranked.lists, steering)
+        answers = []
+        for row, (request, found) in enumerate(zip(requests, names, strict=True)):
+            entries = self._entries(ranked.lists[row], histories.unknown_ids)
+            if request.explain and entries:
+                explainer = Explainer(self.context, steering, histories[row : row + 1])
+                items = ranked.lists.items[row, : len(entries)]
+                explained = explainer.explain(items, ranked.origins[row])
+                for entry, (reasons, details) in zip(entries, explained, strict=True):
+                    entry.reasons, entry.details = reasons, details
+            answers.append(
+                Recommendations(
+                    entries,
+                    None if confidences is None else float(confidences[row]),
+                    self._fallback(request, steering, histories, row, found),
+                    list(dict.fromkeys(found.unknown + steering.ignored)),
+                    found.understood | steering.understood,
+                )
+            )
+        return answers
 
-    def stored(self, users: Array) -> Histories:
-        """Users' histories by code; ANONYMOUS gives an empty one."""
-        return self.live.histories(users)
+    def confidences(self, lists: Lists, steering: Steering) -> Array | None:
+        return self.calibration(lists.log_chances).round(4) if steering.keeps_confidence else None
 
-    def rank(
-        self, histories: Histories, request: Request, steering: Steering
-    ) -> tuple[Lists, Array]:
-        """The lists, and the branch of the query [B, k] that gave each item."""
-        parts = [self._rank_branch(histories, request, branch) for branch in steering.branches]
-        if len(parts) == 1 and not request.max_per_category:
-            return parts[0], np.zeros_like(parts[0].items)
-        return self._merge(parts, request)
+    def histories(self, requests: Sequence[Request]) -> tuple[Histories, list[Resolved]]:
+        """Each request's stored and given events, and what the names in it were taken for."""
+        codes = (None if r.user is None else self.live.users.code(r.user) for r in requests)
+        users = np.array([ANONYMOUS if code is None else code for code in codes], np.int64)
+        strangers: dict[str, int] = {}
+        given, names = zip(*(self.given(r, strangers) for r in requests), strict=True)
+        return self.live.histories(users, given, [r.at for r in requests], [*strangers]), [*names]
 
-    def entries(
-        self, items: Iterable[int], scores: Array, unknown_ids: Sequence[str] = ()
-    ) -> list[Recommendation]:
-        catalogue, rounded = self.catalogue, scores.astype(float).round(SCORE_DECIMALS).tolist()
+    def given(
+        self, request: Request, strangers: dict[str, int]
+    ) -> tuple[list[GivenEvent], Resolved]:
+        """An id that the model has never seen is still the user's own, and so can be repeated.
+
+        It is added to `strangers`. A bare name with spaces is more likely a mistyped title.
+        """
+        entries, context = request.history, self.context
+        found = context.lookup.resolve([entry.item for entry in entries])
+        codes = dict(zip(found.places, found.codes, strict=True))
+        repeats = not context.mask_seen if request.seen is None else request.seen != "mask"
+        for place, (name, time, _) in enumerate(entries if found.unknown and repeats else ()):
+            is_id = time is not None or len(name.split()) == 1
+            if place not in codes and is_id and not context.lookup.exactly(name):
+                code = len(context.catalogue) + len(strangers)
+                codes[place] = strangers.setdefault(name.strip(), code)
+        return [(codes[p], e.time, e.type) for p, e in enumerate(entries) if p in codes], found
+
+    def _entries(self, row: Lists, unknown_ids: Sequence[str]) -> list[Recommendation]:
+        catalogue, scores = self.context.catalogue, row.scores.round(SCORE_DECIMALS).tolist()
+        ids = catalogue.ids
         return [
             Recommendation(
-                catalogue.ids[item]
-                if item < len(catalogue.ids)
-                else unknown_ids[item - len(catalogue.ids)],
+                ids[item] if item < len(ids) else unknown_ids[item - len(ids)],
                 rank,
                 score,
                 catalogue.title(item),
                 [*catalogue.categories(item)] or None,
             )
-            for rank, (item, score) in enumerate(zip(items, rounded, strict=True), 1)
+            for rank, (item, score) in enumerate(zip(row.items.tolist(), scores, strict=True), 1)
             if item != NO_ITEM
         ]
 
-    def _answer_alike(self, requests: list[Request]) -> list[Recommendations]:
-        options, steering = requests[0], self.steering(requests[0])
-        histories, unknown = self.histories(requests)
-        lists, origins = self.rank(histories, options, steering)
-        confidences = self.calibration(lists.log_chances).round(4).tolist()
-        known = (
-            histories.select(histories.source.items < len(self.live.catalogue))
-            if histories.unknown_ids
-            else histories
+    def _fallback(
+        self, request: Request, steering: Steering, histories: Histories, row: int, found: Resolved
+    ) -> str | None:
+        items = histories.source.items[histories.starts[row] : histories.ends[row]]
+        if steering.has_subject or (len(items) and items.min() < len(self.context.catalogue)):
+            return None
+        if request.user is not None and histories.users[row] == ANONYMOUS:
+            return "popularity: unknown user"
+        return (
+            f"popularity: {'no known items' if found.unknown or request.cart else 'empty history'}"
         )
-        lacking = np.all([_steered(known, b).lengths == 0 for b in steering.branches], axis=0)
-        answers = []
-        for row, request in enumerate(requests):
-            entries = self.entries(
-                lists.items[row].tolist(), lists.scores[row], histories.unknown_ids
-            )
-            for origin in np.unique(origins[row, : len(entries)]) if options.explain else ():
-                branch = steering.branches[origin]
-                places = np.flatnonzero(origins[row, : len(entries)] == origin)
-                history = _steered(histories[row : row + 1], branch)
-                reasons = self.explainer.explain(history, branch, lists.items[row, places])
-                for place, own in zip(places, reasons, strict=True):
-                    entries[place].reasons = own
-            stranger = request.user is not None and histories.users[row] == ANONYMOUS
-            cause = (
-                "unknown user"
-                if stranger
-                else "no known items"
-                if unknown[row]
-                else "empty history"
-            )
-            ignored = list(dict.fromkeys(unknown[row] + steering.ignored))
-            fallback = f"popularity: {cause}" if lacking[row] else None
-            answers.append(Recommendations(entries, confidences[row], fallback, ignored))
-        return answers
-
-    def _rank_branch(self, histories: Histories, request: Request, branch: Branch) -> Lists:
-        mask_seen = self.mask_seen if request.seen is None else request.seen == "mask"
-        histories, k = _steered(histories, branch), min(request.length, self.pipeline.n_items)
-
-        def top(rows: slice, depth: int, bias: Tensor | None) -> Lists:
-            depth = max(depth, len(request.candidates or ()))  # given candidates are all rescored
-            return top_lists(
-                self.pipeline,
-                histories[rows],
-                depth,
-                [mask_seen],
-                None if bias is None else bias.numpy(),
-            )[0]
-
-        if not request.max_per_category:
-            return top(slice(None), k, branch.bias)[:, :k]
-        if not self.log.catalogue.category_column:
-            raise RequestError(
-                "max_per_category", "The model has no categories. Fit it with --items."
-            )
-        deep = top(slice(None), max(k, CAP_DEPTH), branch.bias)
-        result = Lists.empty(len(histories), k)
-        for row in range(len(histories)):
-            cap, found, filled = _Cap(self.catalogue, request.max_per_category), deep[row], 0
-            bias = (
-                torch.zeros(self.pipeline.n_items) if branch.bias is None else branch.bias.clone()
-            )
-            while True:
-                kept = [place for place, item in enumerate(found.items) if cap.admits(item)][
-                    : k - filled
-                ]
-                result[row, filled : filled + len(kept)] = found[kept]
-                filled += len(kept)
-                if filled == k or not kept or found.items[-1] == NO_ITEM:
-                    break
-                bias[np.concatenate([found.items, *cap.full_categories()])] = -torch.inf
-                found = top(slice(row, row + 1), CAP_DEPTH, bias)[0]
-        return result[np.arange(len(histories))[:, None], np.argsort(-result.scores, kind="stable")]
-
-    def _merge(self, parts: list[Lists], request: Request) -> tuple[Lists, Array]:
-        """OR: take from the branches in turn, since their scores are on different scales.
-
-        Each branch's r-th item is given the best r-th score of any branch.
-        """
-        rows, k = parts[0].items.shape
-        merged, origins = Lists.empty(rows, k), np.zeros((rows, k), int)
-        scores = np.stack([part.scores for part in parts], axis=-1)  # [B, k, branches]
-        for row in range(rows):
-            cap, filled = _Cap(self.catalogue, request.max_per_category), 0
-            for place in range(k):
-                for origin in np.argsort(-scores[row, place], kind="stable"):
-                    if filled < k and cap.admits(parts[origin].items[row, place]):
-                        merged[row, filled], origins[row, filled] = (
-                            parts[origin][row, place],
-                            origin,
-                        )
-                        merged.scores[row, filled] = scores[row, place].max()
-                        filled += 1
-        return merged, origins
-
-
-class _Cap:
-    """Admits each item once, and at most `most` items of any category."""
-
-    def __init__(self, catalogue: Lookup, most: int | None) -> None:
-        self._catalogue, self._most = catalogue, most
-        self._met, self._counts = {NO_ITEM}, Counter[str]()
-
-    def admits(self, item: int) -> bool:
-        if item in self._met:
-            return False
-        self._met.add(item)
-        categories = self._catalogue.category_keys(item)
-        if self._most and any(self._counts[name] >= self._most for name in categories):
-            return False
-        self._counts.update(categories)
-        return True
-
-    def full_categories(self) -> list[Array]:
-        full = (
-            self._catalogue.members(name) for name, n in self._counts.items() if n == self._most
-        )
-        return [members for members in full if members is not None]
-
-
-def _steered(histories: Histories, branch: Branch) -> Histories:
-    """Without the items that are now unwanted, and with the wanted ones as the newest events."""
-    if branch.unwanted:
-        histories = histories.copied()
-        source = histories.source
-        histories = histories.select(~(np.isin(source.items, branch.unwanted) & source.liked))
-    return histories.followed_by([branch.wanted] * len(histories)) if branch.wanted else histories

@@ -1,102 +1,196 @@
-"""Why an item is in a list: measured effects of history events, and counts of real people."""
+"""Why an item is in a list: one or two true sentences, and the measured causes behind them."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import islice
+from typing import Any
 
 import numpy as np
-import torch
 
-from srplr.data.events import Array, Events, Histories
-from srplr.pipeline.pipeline import Pipeline
-from srplr.placements.lookup import Lookup
+from srplr.data.events import DAY, Array, Histories
+from srplr.pausing import pause
+from srplr.placements import evidence
+from srplr.placements.context import Context
 from srplr.placements.request import Reason
-from srplr.placements.steering import Branch
-from srplr.signals.pairs import REACH_STEPS
+from srplr.placements.steering import Branch, Steering
 
-EVENTS_TRIED = 50  # the newest
-RAISING, LOWERING, RULES = 3, 1, 2  # reasons of each kind for an item
-SMALLEST_AMOUNT = 0.005
+SENTENCES = 2
+SUSPECTS, SUSPECTS_AMONG = 5, 200  # items of the history that are tried, of its newest events
+SMALLEST_AMOUNT, TELLING_AMOUNT = 0.005, 0.1  # for a detail, and for a sentence
+TELLING_CLOSENESS = 0.2
+FEWEST_PEOPLE = 5  # no smaller count is quoted, since it could point to someone
+POPULAR_SHARE = 0.1  # of the items
 
 
-@dataclass(frozen=True)
 class Explainer:
-    pipeline: Pipeline
-    sequences: Events
-    catalogue: Lookup
+    """Explains the list of one history."""
 
-    def explain(self, history: Histories, branch: Branch, items: Array) -> list[list[Reason]]:
-        """Reasons for each of the items that one history was served under one branch."""
-        history = history.copied()
-        history = history.select(history.source.items < self.sequences.n_items)
-        source, end = history.source, int(history.ends[0])
-        effects = self.effects(history, items)
-        events = np.arange(end - len(effects), end)
-        everything = slice(int(history.starts[0]), end)
-        taken = source.items[everything][source.liked[everything]]
-        explained = []
-        for item, amounts in zip(items.tolist(), effects.T, strict=True):
-            order = np.argsort(-amounts, kind="stable")
-            raising = [i for i in order[:RAISING] if amounts[i] > SMALLEST_AMOUNT]
-            lowering = [i for i in order[-LOWERING:] if amounts[i] < -SMALLEST_AMOUNT]
-            reasons = [self._event(source, events[i], amounts[i]) for i in raising + lowering]
-            reasons += self._steering(branch, item)
-            if self.pipeline.ranker:
-                causes = [int(source.items[events[i]]) for i in raising if source.liked[events[i]]]
-                rules = (self._rule(cause, item) for cause in dict.fromkeys(causes))
-                reasons += [rule for rule in rules if rule.count][:RULES]
-                if times := int((taken == item).sum()):
-                    text = f"The history has it {times} time{'s' * (times > 1)} already"
-                    reasons.append(Reason("repeat", text, count=times))
-            if not raising:
-                count = int(self.sequences.popularity[item])
-                reasons.append(Reason("popular", f"Taken {count:,} times in all", count=count))
-            explained.append(reasons)
+    def __init__(self, context: Context, steering: Steering, history: Histories) -> None:
+        self._context, self._steering, self._catalogue = context, steering, context.catalogue
+        self._history = history = steering.without_unwanted(history).copied()
+        source = history.source
+        self._liked, self._times = source.items[source.liked], source.times[source.liked]
+
+    def explain(self, items: Array, origins: Array) -> list[tuple[list[Reason], list[Reason]]]:
+        """The sentences and the details for each item, which came from the branch `origins`."""
+        suspects = self._suspects(items) if self._steering.model_weight else []
+        effects, explained = self._effects(suspects, items), []
+        for item, origin, amounts in zip(items.tolist(), origins, effects.T, strict=False):
+            pause()
+            branch, order = self._steering.branches[origin], np.argsort(-amounts, kind="stable")
+            causes = [(suspects[i], float(amounts[i])) for i in order if suspects[i] != item]
+            details = [self._effect(*cause) for cause in causes if abs(cause[1]) > SMALLEST_AMOUNT]
+            sentences = list(islice(self._sentences(item, branch, causes), SENTENCES))
+            details += self._adjustments(item, branch)
+            explained.append((sentences or [self._last_resort(item)], details))
         return explained
 
-    @torch.inference_mode()
-    def effects(self, history: Histories, items: Array) -> Array:
-        """[events, items]: the score, minus the score with that event taken out of the history."""
-        length = int(history.lengths[0])
-        count = min(length, EVENTS_TRIED)
-        copies = history[np.zeros(count + 1, int)].copied()
-        keep = np.ones(len(copies.source.items), bool)
-        keep[copies.ends[:count] - count + np.arange(count)] = False
-        copies = copies.select(keep)
-        values = self.pipeline.score(copies, np.tile(items, (len(copies), 1)))
-        return values[-1] - values[:-1]
+    def _suspects(self, items: Array) -> list[int]:
+        """The history's newest item, and those that are closest to the listed ones."""
+        source = self._history.source
+        own = np.array([*dict.fromkeys(source.items[::-1][:SUSPECTS_AMONG].tolist())], int)
+        own = own[own < len(self._catalogue)]
+        if len(own) <= SUSPECTS:
+            return own.tolist()
+        votes, recency = np.zeros(len(own)), 0.3 + 0.9 ** np.arange(len(own))
+        for item in items[: 4 * SUSPECTS].tolist():
+            closeness = self._context.likeness.neighbours(item, True).at(own) * recency
+            votes += (closeness / max(closeness.max(), 1e-6)) ** 4
+        votes[0] = np.inf
+        return own[np.argsort(-votes, kind="stable")[:SUSPECTS]].tolist()
 
-    def _event(self, source: Events, event: int, amount: float) -> Reason:
-        item = int(source.items[event])
-        subject = self.catalogue.label(item)
-        subject = subject if source.liked[event] else f"Disliking {subject}"
+    def _effects(self, suspects: list[int], items: Array) -> Array:
+        """[suspects, items]: the score, minus the score with that item taken out of the history."""
+        if not suspects:
+            return np.zeros((0, len(items)))
+        copies = self._history[np.zeros(len(suspects) + 1, int)].copied()
+        gone = np.array([*suspects, -1])[copies.source.owners] == copies.source.items
+        scores = self._context.pipeline.score(
+            copies.select(~gone), np.tile(items, (len(copies), 1))
+        )
+        return self._steering.model_weight * (scores[-1] - scores[:-1])
+
+    def _sentences(
+        self, item: int, branch: Branch, causes: list[tuple[int, float]]
+    ) -> Iterator[Reason]:
+        """Most telling first. Each is worked out only if there is room for it."""
+        if item >= len(self._catalogue):
+            yield from self._repeat(item)
+            return
+        yield from self._asked_for(item, branch)
+        yield from self._repeat(item)
+        liked = [
+            (c, amount) for c, amount in causes if amount > TELLING_AMOUNT and c in self._liked
+        ]
+        if liked:
+            (cause, amount), ids = liked[0], self._catalogue.ids
+            text = f"Because you liked {self._catalogue.label(cause)}"
+            yield Reason("event", text, ids[cause], round(amount, 4))
+        if self._is_new[item]:
+            yield self._novelty(item)
+        people = evidence.people_if_trending(self._context, item, int(self._history.at[0]))
+        if people >= FEWEST_PEOPLE:
+            yield Reason("trending", "Trending this week", count=people)
+        if liked or self._steering.anchors:
+            yield from self._rule(liked[0][0] if liked else self._anchor(item), item, bool(liked))
+
+    def _asked_for(self, item: int, branch: Branch) -> Iterator[Reason]:
+        steering, catalogue, code = self._steering, self._catalogue, np.array(item)
+        if steering.source == "similar" or self._cart_evidence(item).any():
+            anchor = self._anchor(item)
+            verb = "Similar to" if steering.source == "similar" else "Goes with"
+            kind: Any = steering.source
+            yield Reason(kind, f"{verb} {catalogue.label(anchor)}", catalogue.ids[anchor])
+        matched = [s for s in branch.wanted if s.members is not None and item in s.members]
+        if matched:
+            yield Reason("query", "Matches " + " and ".join(f"“{s.label}”" for s in matched))
+        near = [
+            s for s in branch.wanted if s not in matched and s.near.at(code) > TELLING_CLOSENESS
+        ]
+        if near:
+            labels = (f"what matches “{s.label}”" if s.item is None else s.label for s in near[:3])
+            first = near[0].item
+            yield Reason(
+                "query",
+                "Like " + " and ".join(labels),
+                None if first is None else catalogue.ids[first],
+            )
+
+    def _repeat(self, item: int) -> Iterator[Reason]:
+        times = np.unique(self._times[self._liked == item])
+        if len(times):
+            days = evidence.rhythm(times // DAY) if self._context.live.log.dated else None
+            text = (
+                "You chose this before" if len(times) == 1 else f"You chose this {len(times)} times"
+            )
+            if days:
+                text = f"You come back to this about every {f'{days} days' if days > 1 else 'day'}"
+            yield Reason("repeat", text, count=len(times))
+
+    def _novelty(self, item: int) -> Reason:
+        shared = evidence.shared_value(self._catalogue, item, self._liked[-SUSPECTS_AMONG:])
+        return Reason(
+            "new", f"New, and its {shared[0]} is one you know: {shared[1]}" if shared else "New"
+        )
+
+    def _anchor(self, item: int) -> int:
+        """The item whose alternatives are listed, or that of the cart which goes best with this."""
+        chances = self._cart_evidence(item)
+        return self._steering.anchors[int(chances.argmax()) if len(chances) else 0]
+
+    def _cart_evidence(self, item: int) -> Array:
+        return np.array([own[item] if item < len(own) else 0 for own in self._cart_chances])
+
+    def _rule(self, first: int, then: int, in_order: bool) -> Iterator[Reason]:
+        count = evidence.people_who_followed if in_order else evidence.people_with_both
+        people, of_all = count(self._context.counts.events, first, then)
+        if people >= FEWEST_PEOPLE:
+            label = self._catalogue.label(first)
+            did = "went on to this" if in_order else "also chose this"
+            text = f"{people:,} of the {of_all:,} people who chose {label} {did}"
+            yield Reason("rule", text, self._catalogue.ids[first], count=people, out_of=of_all)
+
+    def _last_resort(self, item: int) -> Reason:
+        takers = self._context.counts.lift.takers
+        people = int(takers[item]) if item < len(takers) else 0
+        if people < FEWEST_PEOPLE:
+            return Reason("popular", "Little known so far")
+        popular = "Popular: chosen" if (takers > people).mean() < POPULAR_SHARE else "Chosen"
+        return Reason("popular", f"{popular} by {people:,} people", count=people)
+
+    def _effect(self, cause: int, amount: float) -> Reason:
+        subject = f"{'' if cause in self._liked else 'Disliking '}{self._catalogue.label(cause)}"
         text = f"{subject} {'raised' if amount > 0 else 'lowered'} it by {abs(amount):.2f}"
-        return Reason("event", text, self.catalogue.ids[item], round(float(amount), 4))
+        return Reason("event", text, self._catalogue.ids[cause], round(amount, 4))
 
-    def _steering(self, branch: Branch, item: int) -> list[Reason]:
-        reasons = []
-        if branch.pull is not None and (pull := float(branch.pull[item])) > SMALLEST_AMOUNT:
-            wanted = " AND ".join(map(self.catalogue.label, branch.wanted))
-            text = f"Being like {wanted} raised it by {pull:.2f}"
-            reasons.append(Reason("query", text, amount=round(pull, 4)))
-        if branch.push is not None and (push := float(branch.push[item])) > SMALLEST_AMOUNT:
-            assert branch.pusher is not None
-            cause = int(branch.pusher[item])
-            text = f"Being like the unwanted {self.catalogue.label(cause)} lowered it by {push:.2f}"
-            reasons.append(Reason("dislike", text, self.catalogue.ids[cause], round(-push, 4)))
-        return reasons
+    def _adjustments(self, item: int, branch: Branch) -> Iterator[Reason]:
+        """What the request itself added to the score."""
+        if item >= len(self._catalogue):
+            return
+        for where, matches in self._steering.boosts.items():
+            if matches[item]:
+                factor = self._steering.request.boost[where]
+                yield Reason(
+                    "boost", f"Times {factor:g} for {where}", amount=round(np.log(factor), 4)
+                )
+        code = np.array([[item]])
+        if branch.repelled is not None and branch.repelled[item]:
+            push = float(branch.push(code, self._closeness_to_likes)[0, 0])
+            disliked = [soft for soft in branch.unwanted if soft.item is not None]
+            if push > SMALLEST_AMOUNT:
+                cause = max(disliked, key=lambda soft: soft.near.at(code).item())
+                text = f"Being like the unwanted {cause.label} lowered it by {push:.2f}"
+                yield Reason("dislike", text, self._catalogue.ids[cause.item or 0], round(-push, 4))
 
-    def _rule(self, first: int, then: int) -> Reason:
-        followed, took = people_who_followed(self.sequences, first, then)
-        a, b = self.catalogue.label(first), self.catalogue.label(then)
-        text = f"{followed:,} of the {took:,} people who took {a} took {b} soon after"
-        return Reason("rule", text, self.catalogue.ids[first], count=followed, out_of=took)
+    @cached_property
+    def _closeness_to_likes(self) -> Array:
+        return self._steering.closeness_to_likes(self._history)
 
+    @cached_property
+    def _is_new(self) -> Array:
+        return self._context.is_new()
 
-def people_who_followed(sequences: Events, first: int, then: int) -> tuple[int, int]:
-    """How many people took `then` within REACH_STEPS after `first`, of all who took `first`."""
-    offsets, grouped = sequences.by_item
-    firsts, thens = (grouped[offsets[item] : offsets[item + 1]] for item in (first, then))
-    owners, steps = sequences.owners, sequences.steps
-    places = np.searchsorted(steps[thens], steps[firsts], side="right")
-    causes, nexts = firsts[places < len(thens)], thens[places[places < len(thens)]]
-    soon = (owners[nexts] == owners[causes]) & (steps[nexts] - steps[causes] <= REACH_STEPS)
-    return len(np.unique(owners[causes[soon]])), len(np.unique(owners[firsts]))
+    @cached_property
+    def _cart_chances(self) -> list[Array]:
+        cart = self._steering.anchors if self._steering.source == "cart" else []
+        return [self._context.counts.carts.goes_with(item, len(cart)) for item in cart]

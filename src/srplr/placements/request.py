@@ -1,7 +1,7 @@
 """A request and its answer: the same in Python, on the command line and over HTTP."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Annotated, Any, Literal, NamedTuple, NotRequired, Self
 
 from pydantic import (
@@ -124,6 +124,7 @@ class Request(BaseModel):
     where: str | SkipJsonSchema[InstanceOf[Expression]] | None = Field(
         None, description="A filter on attributes, such as price < 20 AND in_stock."
     )
+    default_where: bool = Field(True, description="Apply the model's own filter as well.")
     boost: dict[str, Factor] = Field(
         {}, max_length=MOST_BOOSTS, description='Factors by filter, such as {"margin > 0.4": 1.5}.'
     )
@@ -159,7 +160,10 @@ class Request(BaseModel):
 
 @dataclass(slots=True)
 class Reason:
-    kind: Literal["event", "rule", "repeat", "dislike", "query", "popular"]
+    kind: Literal[
+        "event", "rule", "repeat", "dislike", "query", "popular",
+        "trending", "new", "cart", "similar", "boost",
+    ]  # fmt: skip
     text: str
     item: str | None = None
     amount: float | None = None  # the served score, minus the score without this cause
@@ -174,7 +178,8 @@ class Recommendation:
     score: float
     title: str | None = None
     categories: list[str] | None = None
-    reasons: list[Reason] | None = None
+    reasons: list[Reason] | None = None  # one or two sentences for the person who gets the list
+    details: list[Reason] | None = None  # the causes that were measured, with their amounts
 
 
 @dataclass(slots=True)
@@ -182,9 +187,10 @@ class Recommendations:
     """A ranked list. Iterate over it, or take `ids`."""
 
     items: list[Recommendation]
-    confidence: float | None = None  # the chance that the next item is in the list
+    confidence: float | None = None  # the chance that the next item is in it, if that is known
     fallback: str | None = None  # why the list is by popularity, if it is
     ignored: list[str] = field(default_factory=list)  # names in the request that are not known
+    understood: dict[str, str] = field(default_factory=dict)  # loose names, and the titles meant
 
     def __iter__(self) -> Iterator[Recommendation]:
         return iter(self.items)
@@ -206,13 +212,47 @@ class Recommendations:
             "confidence": self.confidence,
             "fallback": self.fallback,
             "ignored": self.ignored,
-        }
+        } | ({"understood": self.understood} if self.understood else {})
+
+
+@dataclass(slots=True)
+class Member:
+    user: str
+    rank: int
+    score: float
+
+
+@dataclass(slots=True)
+class Audience:
+    """Users, the most likely to take `item` first. Iterate over it, or take `ids`."""
+
+    item: str
+    users: list[Member]
+
+    def __iter__(self) -> Iterator[Member]:
+        return iter(self.users)
+
+    def __len__(self) -> int:
+        return len(self.users)
+
+    @property
+    def ids(self) -> list[str]:
+        return [member.user for member in self.users]
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+class Found(list[dict[str, Any]]):
+    """One page of a search. `total` counts the matches on all pages."""
+
+    total = 0
 
 
 def _present(entry: Recommendation | Reason) -> dict[str, Any]:
     values = {
         name: value for name in entry.__slots__ if (value := getattr(entry, name)) is not None
     }
-    if "reasons" in values:
-        values["reasons"] = [_present(reason) for reason in values["reasons"]]
+    for name in values.keys() & {"reasons", "details"}:
+        values[name] = [_present(reason) for reason in values[name]]
     return values

@@ -1,156 +1,218 @@
-"""Filters, dislikes and queries, as amounts to add to scores before the top k is cut."""
+"""What a request asks for, apart from whom it is for: amounts to add to scores before the cut."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-import torch
-from torch import Tensor
 
+from srplr.data.events import Array, Histories
 from srplr.errors import RequestError
-from srplr.logic.expressions import Category, Item, branches, parse
-from srplr.pipeline.pipeline import Pipeline
-from srplr.placements.lookup import Lookup
+from srplr.logic.expressions import Item, Literal, branches, parse
+from srplr.pausing import pause
+from srplr.placements import operators
+from srplr.placements.carts import MODEL_WEIGHT
+from srplr.placements.context import Context
+from srplr.placements.operands import Soft, meanings, soft_item
 from srplr.placements.request import Request
 
-DISLIKE_STRENGTH, QUERY_STRENGTH = 6.0, 3.0  # in nats, for the nearest items
-NEAREST = 5
-DISLIKE_FOCUS = 4  # a power: without it, one dislike would sweep away all of a person's taste
+FULL_OPERANDS, FULL_CELLS = 24, 2_000_000  # with more operands, or times items, likeness is quick
+LIKES, LIKE_DECAY = 10, 0.85  # the newest liked items protect what is like them from a dislike
+FULL_CART = 8  # the same, for the items of a cart
 
 
 @dataclass
 class Branch:
     """One AND of a query. A request without a query has a single branch with no operands."""
 
-    wanted: list[int] = field(default_factory=list)  # these join the history
-    unwanted: list[int] = field(default_factory=list)
-    pull: Tensor | None = None  # [items]: towards the AND of the wanted items
-    push: Tensor | None = None  # [items]: away from the unwanted ones
-    pusher: Tensor | None = None  # [items]: the unwanted item that pushes
-    bias: Tensor | None = None  # [items]: everything together
+    bias: Array | None = None  # [items]; minus infinity bars an item
+    wanted: list[Soft] = field(default_factory=list)
+    unwanted: list[Soft] = field(default_factory=list)
+    repelled: Array | None = None  # [items]: closeness to the nearest unwanted item
 
-
-def closeness(model: Pipeline, catalogue: Lookup, items: Iterable[int]) -> Tensor:
-    """[items] from 0, for the typical item or one less alike, to 1 for the nearest few.
-
-    Typical means among what people take: against the long tail, all popular items look alike.
-    """
-    codes = np.array(list(items))
-    found = [values for code in codes for values in model.likeness(code).values()]
-    if not found:
-        return torch.zeros(model.n_items)
-    affinity = torch.from_numpy(np.mean(found, axis=0))
-    typical = affinity[catalogue.usual_items].median()
-    nearest = affinity.topk(min(len(codes) + NEAREST, len(affinity) // 4 + 1)).values[-1]
-    if typical >= nearest:  # a few items own most of the events
-        typical = affinity.median()
-    return ((affinity - typical) / (nearest - typical).clamp(min=1e-6)).clamp(0, 1)
-
-
-def _strongest_push(model: Pipeline, catalogue: Lookup, items: list[int]) -> tuple[Tensor, Tensor]:
-    """The nearest dislike alone lowers an item, so that many weak likenesses do not pile up."""
-    strongest, source = torch.zeros(model.n_items), torch.full((model.n_items,), items[0])
-    for item in items:
-        push = DISLIKE_STRENGTH * closeness(model, catalogue, [item]) ** DISLIKE_FOCUS
-        source.masked_fill_(push > strongest, item)
-        strongest = torch.maximum(strongest, push)
-    return strongest, source
+    def push(self, candidates: Array, to_likes: Array) -> Array:
+        """[B, P]: what the unwanted items take from each candidate, given a history's likes."""
+        assert self.repelled is not None
+        known = candidates.clip(0, len(self.repelled) - 1)
+        unwanted = np.array([soft.item for soft in self.unwanted if soft.item is not None])
+        items = np.hstack([known, np.tile(unwanted, (len(known), 1))])
+        liked = np.take_along_axis(to_likes, items, 1)
+        if asked := [soft.near.at(items) for soft in self.wanted if soft.item is not None]:
+            liked = np.maximum(liked, np.mean(asked, 0))
+        liked, conflict = liked[:, : known.shape[1]], liked[:, known.shape[1] :]
+        push = operators.push(self.repelled[known], liked, conflict.max(1, keepdims=True))
+        return push * (candidates == known)
 
 
 class Steering:
-    """The parts of a request that do not depend on whose history it is."""
+    """A score is `model_weight` times the model's log-chance, plus a branch's bias."""
 
-    def __init__(
-        self, model: Pipeline, catalogue: Lookup, request: Request, retired: list[int]
-    ) -> None:
-        self._model, self._catalogue = model, catalogue
+    def __init__(self, context: Context, request: Request) -> None:
+        self._context, self.request = context, request
         self.ignored: list[str] = []
+        self.understood: dict[str, str] = {}
+        self.model_weight, self.source = 1.0, "next"
+        self.anchors: list[int] = []  # the cart, or the item whose alternatives are listed
+        self.boosts: dict[str, Array] = {}
+        self.restricted = False  # whether only items that are known to pass a test are listed
+        self._shared: Array | None = None
         self.dislikes = self._codes(request.dislikes)
-        self.branches = [Branch()]
-        barred = [*retired, *self.dislikes, *self._codes(request.exclude, every_match=True)]
-        only = [
-            self._codes(names) for names in (request.allow, request.candidates) if names is not None
+        literals = self._parsed_query()
+        operands = dict.fromkeys(operand for branch in literals for operand, _ in branch)
+        count = len(operands) + len(self.dislikes)
+        self.quick = count > max(min(FULL_OPERANDS, FULL_CELLS // len(context.catalogue)), 2)
+        self._operands, understood = meanings(context, operands, self.quick)
+        self.understood |= understood
+
+        self._filter()
+        if request.cart:
+            self._complete_cart()
+        disliked = [soft_item(context, code, self.quick) for code in dict.fromkeys(self.dislikes)]
+        common = Branch(self._shared, unwanted=disliked, repelled=self._nearest(disliked, None))
+        self.branches = [self._branch(own, common) for own in literals] if literals else [common]
+        named = [soft.item for b in self.branches for soft in b.wanted if soft.item is not None]
+        for branch in self.branches if named else ():
+            branch.bias[named] = -np.inf  # type: ignore[index]
+
+    def without_unwanted(self, histories: Histories) -> Histories:
+        """An item that every branch avoids no longer counts as liked."""
+        each = ({soft.item for soft in branch.unwanted} for branch in self.branches)
+        if not (unwanted := set.intersection(*each) - {None}):
+            return histories
+        histories = histories.copied()
+        source = histories.source
+        return histories.select(~(np.isin(source.items, np.array([*unwanted])) & source.liked))
+
+    def closeness_to_likes(self, histories: Histories) -> Array:
+        """[B, items]: the mean closeness to each history's newest likes, and to the anchors."""
+        closeness = np.zeros((len(histories), len(self._context.catalogue)), np.float32)
+        events, real = histories.by_age(2 * LIKES)
+        items = histories.column_at("items", events)
+        real &= histories.column_at("liked", events) & (items < closeness.shape[1])
+        for row, own in enumerate(closeness):
+            likes = list(dict.fromkeys(self.anchors + items[row, real[row]].tolist()))[:LIKES]
+            weights = LIKE_DECAY ** np.arange(len(likes))
+            for item, weight in zip(likes, (weights / weights.sum()).tolist(), strict=True):
+                near = self._context.likeness.neighbours(item, self.quick)
+                own[near.items] += weight * near.closeness
+            pause()
+        return closeness
+
+    @property
+    def has_subject(self) -> bool:
+        """Whether the request says what to list, even to someone without a history."""
+        return self.source != "next" or any(branch.wanted for branch in self.branches)
+
+    @property
+    def keeps_confidence(self) -> bool:
+        """What someone does after stating a wish is not in any log, so nothing can be promised."""
+        request = self.request
+        return self.source == "next" and request.query is None and not request.dislikes
+
+    def ranked_by(self, scores: Array, source: str, anchors: Sequence[int] = ()) -> "Steering":
+        """With these scores [items] in place of the model's."""
+        self.model_weight, self.source, self.anchors = 0.0, source, [*anchors]
+        for branch in self.branches:
+            branch.bias = scores if branch.bias is None else branch.bias + scores
+        return self
+
+    def _filter(self) -> None:
+        request, conditions = self.request, self._context.conditions
+        barred = [*self._context.retired, *self.dislikes, *self._codes(request.exclude, True)]
+        if barred:
+            self._bias()[barred] = -np.inf
+        masks = [
+            conditions.mask(self._codes(names))
+            for names in (request.allow, request.candidates)
+            if names is not None
         ]
         if request.categories:
-            only.append(
-                [c for name in request.categories for c in self._members(name, "categories")]
+            members = (conditions.members(name, "categories") for name in set(request.categories))
+            masks.append(conditions.mask(np.concatenate([*members])))
+        for where in (
+            request.where,
+            self._context.default_where if request.default_where else None,
+        ):
+            if where is not None and where != "":
+                masks.append(conditions.matching(where, "where"))
+        for mask in masks:
+            self._bias()[~mask], self.restricted = -np.inf, True
+        for where, factor in request.boost.items():
+            self.boosts[where] = conditions.matching(where, "boost")
+            self._bias()[self.boosts[where]] += np.log(factor)
+        if request.max_per_category and not self._context.catalogue.category_column:
+            raise RequestError(
+                "max_per_category", "The model has no categories. Fit it with --items."
             )
-        if not (barred or only or request.query is not None):
-            return
 
-        shared = torch.zeros(model.n_items)
-        shared[barred] = -torch.inf
-        for codes in only:
-            shared += self._only(codes)
-        if request.query is not None:
-            query = parse(request.query) if isinstance(request.query, str) else request.query
-            self.branches = [self._branch(literals) for literals in branches(query)]
-        shared[[item for branch in self.branches for item in branch.wanted]] = -torch.inf
-        for branch in self.branches:
-            branch.unwanted = list(dict.fromkeys(branch.unwanted + self.dislikes))
-            branch.bias = shared if branch.bias is None else shared + branch.bias
-            if branch.wanted:
-                branch.pull = QUERY_STRENGTH * closeness(model, catalogue, branch.wanted)
-                branch.bias = branch.bias + branch.pull
-            if branch.unwanted:
-                branch.push, branch.pusher = _strongest_push(model, catalogue, branch.unwanted)
-                branch.bias = branch.bias - branch.push
-                branch.bias[branch.unwanted] = -torch.inf
+    def _complete_cart(self) -> None:
+        self.anchors = sorted(set(self._codes(self.request.cart)))
+        if self.anchors:
+            alike = np.zeros(len(self._context.catalogue), np.float32)
+            for item in self.anchors:
+                near = self._context.likeness.neighbours(item, len(self.anchors) > FULL_CART)
+                alike[near.items] += near.closeness / len(self.anchors)
+            self._bias()[:] += self._context.counts.carts.completing(self.anchors, alike)
+            self._bias()[self.anchors] = -np.inf
+            self.model_weight, self.source, self.restricted = MODEL_WEIGHT, "cart", True
 
-    def _codes(self, names: Iterable[str], every_match: bool = False) -> list[int]:
-        codes, unknown = resolve(self._catalogue, names, every_match)
-        self.ignored += unknown
-        return codes
+    def _parsed_query(self) -> list[list[Literal]]:
+        query = self.request.query
+        if query is None:
+            return []
+        if isinstance(query, str):  # a title such as Pride and Prejudice needs no quotes alone
+            is_title = " " in query.strip() and self._context.lookup.is_title(query)
+            query = Item(query.strip()) if is_title else parse(query)
+        return branches(query)
 
-    def _only(self, codes: Iterable[int]) -> Tensor:
-        bias = torch.full((self._model.n_items,), -torch.inf)
-        bias[list(codes)] = 0
-        return bias
-
-    def _members(self, category: str, field_name: str) -> list[int]:
-        members = self._catalogue.members(category)
-        if members is None:
-            hint = self._catalogue.suggestion(category, categories=True)
-            raise RequestError(field_name, f"No item has the category '{category}'.{hint}")
-        return members.tolist()
-
-    def _branch(self, literals: list[tuple[Item | Category, bool]]) -> Branch:
-        items: dict[bool, set[int]] = {True: set(), False: set()}
-        bias = torch.zeros(self._model.n_items)
-        for operand, wanted in literals:
-            name = str(operand.name)
-            code = None if isinstance(operand, Category) else self._operand(name)
-            if code is not None:
-                items[wanted].add(code)
-            elif wanted:
-                bias += self._only(self._members(name, "query"))
+    def _branch(self, literals: list[Literal], common: Branch) -> Branch:
+        n_items = len(self._context.catalogue)
+        bias = np.zeros(n_items, np.float32) if common.bias is None else common.bias.copy()
+        sides: dict[bool, dict[object, Soft]] = {True: {}, False: {}}
+        for operand, wanted in dict.fromkeys(literals):
+            meant = self._operands[operand]
+            if isinstance(meant, Soft):
+                sides[wanted][operand if meant.item is None else meant.item] = meant
             else:
-                bias[self._members(name, "query")] = -torch.inf
-        return Branch(sorted(items[True]), sorted(items[False]), bias=bias)  # AND has no order
+                bias[~self._context.conditions.test(meant, wanted, "query")] = -np.inf
+        pulling, pushing = (sorted(sides[w].values(), key=lambda s: s.label) for w in (True, False))
+        floor = operators.pull(np.zeros(1, np.float32))
+        bias += floor * bool(pulling)
+        for soft in pulling:
+            if soft.members is not None and not len(soft.members):
+                raise RequestError("query", f"No item matches '{soft.label}'.")
+            items, closeness = soft.membership()
+            bias[items] += (operators.pull(closeness) - floor) / len(pulling)
+        for soft in pushing:
+            if soft.members is not None:  # a set is meant whole, so no like protects from it
+                bias[soft.near.items] -= operators.push_set(soft.near.closeness)
+            bias[soft.members if soft.item is None else soft.item] = -np.inf
+        self.restricted = True
+        pause()
+        return Branch(
+            bias, pulling, common.unwanted + pushing, self._nearest(pushing, common.repelled)
+        )
 
-    def _operand(self, name: str) -> int | None:
-        """An item's code, or None for a name that is only a category."""
-        catalogue = self._catalogue
-        matches, is_category = catalogue.matches(name), catalogue.members(name) is not None
-        if not (matches or is_category):
-            raise RequestError("query", f"No item is called '{name}'.{catalogue.suggestion(name)}")
-        is_id = bool(matches) and catalogue.ids[matches[0]] == name
-        if not is_id and len(matches) + is_category > 1:
-            choices = [f"the id {catalogue.ids[code]}" for code in matches[:5]]
-            choices += [f'category:"{name}"'] * is_category
-            raise RequestError("query", f"'{name}' is ambiguous. Write {' or '.join(choices)}.")
-        return matches[0] if matches else None
+    def _nearest(self, unwanted: Iterable[Soft], so_far: Array | None) -> Array | None:
+        """The nearest dislike alone lowers an item, so that many weak likenesses do not pile up."""
+        items = [soft.near for soft in unwanted if soft.item is not None]
+        if not items:
+            return so_far
+        repelled = (
+            np.zeros(len(self._context.catalogue), np.float32) if so_far is None else so_far.copy()
+        )
+        for near in items:
+            repelled[near.items] = np.maximum(repelled[near.items], near.closeness)
+        return repelled
 
+    def _codes(self, names: Sequence[str], every_match: bool = False) -> list[int]:
+        if not names:
+            return []
+        found = self._context.lookup.resolve(names, every_match=every_match)
+        self.ignored += found.unknown
+        self.understood |= found.understood
+        return found.codes
 
-def resolve(
-    catalogue: Lookup, names: Iterable[str], every_match: bool = False
-) -> tuple[list[int], list[str]]:
-    """The codes of the known names, and the names that are unknown or ambiguous."""
-    codes, unknown = [], []
-    for name in names:
-        matches = catalogue.matches(name)
-        if len(matches) == 1 or (matches and every_match):
-            codes += matches
-        else:
-            unknown.append(name)
-    return codes, unknown
+    def _bias(self) -> Array:
+        if self._shared is None:
+            self._shared = np.zeros(len(self._context.catalogue), np.float32)
+        return self._shared

@@ -16,7 +16,7 @@ from srplr.data.live import LiveLog
 from srplr.errors import SettingsError
 from srplr.nn.packing import Packed
 from srplr.nn.srplr import SRPLR
-from srplr.placements.bulk import write
+from srplr.placements.list_files import write
 from srplr.recommender import Recommender
 from srplr.signals.network import SRPLRSignal
 from srplr.storage.files import PARTIAL, replacing

@@ -1,0 +1,74 @@
+"""A fitted model with the indexes that requests need, each built when first used."""
+
+from functools import cached_property
+
+import numpy as np
+
+from srplr.data.events import DAY, Array
+from srplr.data.live import LiveLog
+from srplr.placements.carts import Carts
+from srplr.placements.conditions import Conditions
+from srplr.placements.lift import Lift
+from srplr.placements.likeness import Likeness
+from srplr.placements.lookup import Lookup
+from srplr.recipes.state import State
+
+NEW_DAYS, NEW_SHARE = 7, 0.05  # an item is new for so long, or for this share of the log if less
+DEFAULT_WHERE = "where"  # its key in `State.defaults`
+
+
+class Context:
+    """`earlier` hands on what a change of the items table has left valid."""
+
+    def __init__(self, state: State, live: LiveLog, earlier: "Context | None" = None) -> None:
+        log = live.log
+        self.pipeline, self.live, self.catalogue = state.pipeline, live, live.catalogue
+        self.mask_seen, self.default_where = state.mask_seen, state.defaults.get(DEFAULT_WHERE)
+        self.retired: list[int] = log.items.codes(log.catalogue.retired).tolist()
+        self.lookup: Lookup = Lookup(log, earlier.lookup if earlier else None)
+        self.conditions: Conditions = Conditions(
+            log.catalogue, earlier.conditions if earlier else None
+        )
+        same_events = earlier is not None and earlier.counts.events.items is log.events.items
+        self.counts: Counts = earlier.counts if earlier and same_events else Counts(live)
+        self.likeness = Likeness(self.counts.lift, log.catalogue, self.pipeline.likeness)
+
+    def ages(self) -> Array:
+        """[items]: days from an item's first stored event to the newest event; 0 without any."""
+        ages = np.zeros(len(self.catalogue), np.float32)
+        launches = self.counts.launches
+        ages[: len(launches)] = (self.live.clock - launches.clip(max=self.live.clock)) / DAY
+        if not self.live.log.dated:  # nothing is known of age but that an item has no events
+            ages[: len(launches)] = np.where(launches > self.live.clock, 0, np.inf)
+        return ages
+
+    def is_new(self) -> Array:
+        """[items]: without stored events, or only just launched."""
+        return self.ages() <= min(NEW_DAYS, NEW_SHARE * self.counts.days)
+
+
+class Counts:
+    """What follows from the stored events alone."""
+
+    def __init__(self, live: LiveLog) -> None:
+        self.events = live.log.events
+        self.lift, self.carts = (
+            Lift(self.events, live.log.timed),
+            Carts(self.events, live.log.dated),
+        )
+
+    @cached_property
+    def launches(self) -> Array:
+        launches = np.full(self.events.n_items, np.iinfo(np.int64).max)
+        np.minimum.at(launches, self.events.items, self.events.times)
+        return launches
+
+    @cached_property
+    def times(self) -> Array:
+        """An even sample of the likes' times, in order."""
+        times = self.events.times[self.events.liked]
+        return np.sort(times[:: len(times) // 100_000 + 1])
+
+    @property
+    def days(self) -> float:
+        return float(self.times[-1] - self.times[0]) / DAY if len(self.times) else 0.0

@@ -1,0 +1,174 @@
+"""How much more often items are taken together than their popularity predicts.
+
+It is counted when asked, from a bounded sample of the stored histories. So it needs no table in
+the saved model, and is the same for every model.
+"""
+
+import threading
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from srplr.data.events import Array, Events, offsets_of, run_starts
+from srplr.jit import kernel
+
+NEAR_REACH, NEAR_SCALE = 30, 5.0  # an event d places away weighs 1 / (1 + (d − 1) / NEAR_SCALE)
+NEAR_WEIGHT = 0.25
+WIDE_PRIOR, NEAR_PRIOR = 4.0, 1.0  # added to the count and to its expectation alike
+ERAS, ERA_WEIGHT = 16, 0.5  # chance is reckoned partly by what was popular at the time
+SEEK_COST = 20  # reaching a history costs as much as reading this many of its events
+_NEARNESS = np.append(0, 1 / (1 + np.arange(NEAR_REACH) / NEAR_SCALE))
+_LEVELS_PER_NAT = 8  # items within 13% in popularity share one computation of their expectation
+
+
+@dataclass(frozen=True)
+class Effort:
+    reach: int  # events read on each side of an occurrence
+    visits: int  # events read in all
+
+
+class Lift:
+    """The tables are prepared when they are first needed."""
+
+    def __init__(self, events: Events, timed: bool) -> None:
+        self._events, self._timed = events, timed
+
+    def of(self, items: Array, effort: Effort) -> tuple[Array, Array]:
+        """The items that go with these, taken as one, and their log lifts, which are positive."""
+        return self._firsts.lifts(items, effort)
+
+    @property
+    def takers(self) -> Array:
+        """[stored items]: how many people liked each."""
+        return self._firsts.takers
+
+    @cached_property
+    def _firsts(self) -> "_FirstLikes":
+        return _FirstLikes(self._events, self._timed)
+
+
+class _FirstLikes:
+    """Only a person's first liking of an item counts, so that no one person decides."""
+
+    def __init__(self, events: Events, timed: bool) -> None:
+        grouped = events.by_item[1]
+        firsts = grouped[run_starts(events.items[grouped], events.owners[grouped])]
+        keep = np.zeros(len(events), bool)
+        keep[firsts] = True
+        places, total = offsets_of(keep), max(len(firsts), 1)
+        self._items, self._owners = events.items[keep], events.owners[keep]
+        self._offsets, self._grouped = places[events.offsets], places[firsts].astype(np.int32)
+        self.takers = np.bincount(self._items, minlength=events.n_items)
+        self._starts = offsets_of(self.takers)
+        times, eras = events.times[keep], ERAS if timed and len(firsts) else 1
+        bounds = np.sort(times[:: total // 10_000 + 1])
+        bounds = bounds[np.arange(1, eras) * len(bounds) // eras]
+        self._eras = bounds.searchsorted(times).astype(np.uint8)
+        cells = self._items.astype(np.int64) * eras + self._eras
+        counts = np.bincount(cells, minlength=events.n_items * eras).reshape(-1, eras)
+        shares = self.takers / total
+        by_era = counts / counts.sum(0).clip(1)
+        self._shares = (ERA_WEIGHT * by_era + (1 - ERA_WEIGHT) * shares[:, None]).astype(np.float32)
+        mass = _near_mass(self._items, self._offsets, events.n_items, _NEARNESS.cumsum())
+        self._crowding = mass / max(mass.sum(), 1) / shares.clip(1 / total)
+        lengths = np.diff(self._offsets)
+        self._usual_length = float(lengths @ lengths) / total
+        self._scratch = threading.local()
+
+    def lifts(self, items: Array, effort: Effort) -> tuple[Array, Array]:
+        items = items[items < len(self.takers)]
+        window = min(self._usual_length, 2 * effort.reach) + SEEK_COST
+        ends = np.cumsum(self.takers[items])
+        count = int(ends[-1]) if len(ends) else 0
+        size = min(count, int(effort.visits / window) + 1)
+        sample = np.arange(size) * count // max(size, 1)  # evenly through the items' occurrences
+        owner = np.searchsorted(ends, sample, side="right")
+        anchors = self._grouped[self._starts[items[owner] + 1] - (ends[owner] - sample)]
+        if not hasattr(self._scratch, "slots"):
+            self._scratch.slots = np.zeros(len(self.takers), np.int32)
+        tally = _tally(
+            anchors, self._items, self._owners, self._offsets, effort.reach, self._scratch.slots
+        )
+        return _log_lifts(*tally, self._eras[anchors], self._shares, self._crowding)
+
+
+@kernel
+def _near_mass(items: Array, offsets: Array, n_items: int, within: Array) -> Array:
+    """For each item, the nearness of all the events around its own."""
+    mass = np.zeros(n_items)
+    for user in range(len(offsets) - 1):
+        start, end = offsets[user], offsets[user + 1]
+        for event in range(start, end):
+            before, after = min(event - start, NEAR_REACH), min(end - 1 - event, NEAR_REACH)
+            mass[items[event]] += within[before] + within[after]
+    return mass
+
+
+@kernel
+def _tally(
+    anchors: Array, items: Array, owners: Array, offsets: Array, reach: int, slots: Array
+) -> tuple[Array, Array, Array, Array]:
+    """The items around the anchors, their counts plain and by nearness, and the windows' sizes.
+
+    `slots` is zero before and after. Between, it holds 1 + each item's place in the result.
+    """
+    starts = np.maximum(anchors - reach, offsets[owners[anchors]])
+    ends = np.minimum(anchors + reach + 1, offsets[owners[anchors] + 1])
+    room = min((ends - starts).sum(), len(slots))
+    met, wide, near, count = np.empty(room, np.int32), np.zeros(room), np.zeros(room), 0
+    for index, anchor in enumerate(anchors):
+        for event in range(starts[index], ends[index]):
+            if event == anchor:
+                continue
+            item = items[event]
+            if slots[item] == 0:
+                met[count] = item
+                count += 1
+                slots[item] = count
+            wide[slots[item] - 1] += 1
+            if abs(event - anchor) <= NEAR_REACH:
+                near[slots[item] - 1] += _NEARNESS[abs(event - anchor)]
+    slots[met[:count]] = 0
+    return met[:count], wide[:count], near[:count], ends - starts - 1
+
+
+@kernel
+def _log_lifts(
+    met: Array,
+    wide: Array,
+    near: Array,
+    sizes: Array,
+    eras: Array,
+    shares: Array,
+    crowding: Array,
+) -> tuple[Array, Array]:
+    """By chance, a window of n events holds an item of share p with probability 1 − exp(−np)."""
+    groups = (3 * np.log1p(sizes)).astype(np.int64)  # of windows of about one size
+    windows, events = np.bincount(groups), np.bincount(groups, sizes.astype(np.float64))
+    by_era = np.zeros(shares.shape[1], np.float32)
+    for index, era in enumerate(eras):
+        by_era[era] += sizes[index]
+    by_era /= max(by_era.sum(), 1)
+    expected_per_share, near_total = np.full(25 * _LEVELS_PER_NAT, -1.0), near.sum()
+    lifts = np.empty(len(met), np.float32)
+    for place, item in enumerate(met):
+        share = 0.0
+        for era in range(len(by_era)):
+            share += by_era[era] * shares[item, era]
+        level = min(
+            int(-np.log(max(share, 1e-10)) * _LEVELS_PER_NAT + 0.5), len(expected_per_share) - 1
+        )
+        if expected_per_share[level] < 0:
+            rounded, expected = np.exp(-level / _LEVELS_PER_NAT), 0.0
+            for group in range(len(windows)):
+                if windows[group]:
+                    expected -= windows[group] * np.expm1(-rounded * events[group] / windows[group])
+            expected_per_share[level] = expected / rounded
+        by_chance = expected_per_share[level] * share
+        near_by_chance = near_total * share * crowding[item]
+        lifts[place] = np.log((wide[place] + WIDE_PRIOR) / (by_chance + WIDE_PRIOR))
+        lifts[place] += NEAR_WEIGHT * np.log(
+            (near[place] + NEAR_PRIOR) / (near_by_chance + NEAR_PRIOR)
+        )
+    return met[lifts > 0], lifts[lifts > 0]
