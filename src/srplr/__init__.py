@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from srplr.errors import SrplrError
 
 if TYPE_CHECKING:
+    from srplr.evaluation.backtest.run import backtest
     from srplr.evaluation.compare import compare
     from srplr.evaluation.evaluate import evaluate
     from srplr.ingest.inspection import inspect
@@ -22,6 +23,7 @@ __all__ = [
     "Request",
     "SrplrError",
     "Text",
+    "backtest",
     "compare",
     "evaluate",
     "inspect",
@@ -35,6 +37,7 @@ _HOMES = {
     "Recommender": "recommender",
     "Request": "placements.request",
     "Text": "logic",
+    "backtest": "evaluation.backtest.run",
     "compare": "evaluation.compare",
     "evaluate": "evaluation.evaluate",
     "inspect": "ingest.inspection",

@@ -41,6 +41,7 @@ for command in (
     fitting.forget,
     deploying.serve,
     deploying.export,
+    research.backtest,
     research.evaluate,
     research.compare,
     research.reproduce,

@@ -77,23 +77,6 @@ def check_text(check: dict[str, Any] | None) -> str:
     )
 
 
-def evaluation_text(result: dict[str, Any]) -> str:
-    from srplr.evaluation.protocol import in_words
-
-    tables = []
-    for view in ("seen_masked", "seen_kept"):
-        sides = result[view], result["popular"][view]
-        rows = [
-            [name, *(interval(side[name], *side["intervals"][name]) for side in sides)]
-            for name in sides[0]["intervals"]
-        ]
-        rows.append(["coverage", *(f"{side['coverage']:.4f}" for side in sides)])
-        served = " (as served)" if view == result["protocol"]["served"] else ""
-        header = ["Metric", f"{result['model']} [95%]", "popular [95%]"]
-        tables.append(Table(f"Seen items {view.removeprefix('seen_')}{served}", header, rows))
-    return "\n\n".join([in_words(result["protocol"]), *map(str, tables)])
-
-
 def inspection_text(facts: dict[str, Any]) -> str:
     from srplr.ingest.inspection import short_form
 

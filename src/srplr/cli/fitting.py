@@ -24,6 +24,7 @@ def demo(
     from pyarrow.csv import write_csv
 
     from srplr.data.synthetic import shop
+    from srplr.evaluation.evaluate import as_text
 
     if serve:
         from srplr.serving.server import serve as run_server
@@ -36,7 +37,7 @@ def demo(
         model = srplr.Recommender(epochs=8, progress=True).fit(events, items, out=folder / "model")
         write_csv(events, folder / "events.csv")
         write_csv(items, folder / "items.csv")
-        print("\n" + display.evaluation_text(srplr.evaluate(events, epochs=8)))
+        print("\n" + as_text(srplr.evaluate(events, epochs=8)))
         query = '(laptop OR tablet) AND NOT "gaming mouse"'
         examples: dict[str, dict[str, Any]] = {
             "After a laptop": {"history": ["laptop"], "k": 3, "explain": True},

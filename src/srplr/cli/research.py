@@ -14,6 +14,9 @@ from srplr.cli.options import AsJson, Cut, Events, Items, Quiet, Split, split_co
 from srplr.errors import SettingsError
 from srplr.settings import PARTS, Reading
 
+Test = Annotated[
+    str | None, Option(metavar="FILE", help="Your own test events. All EVENTS are then trained on.")
+]
 Seeds = Annotated[int, Option(min=1, help="Runs of each model, with consecutive seeds.")]
 
 
@@ -23,19 +26,22 @@ def evaluate(
     items: Items = None,
     split: Split = None,
     cut: Cut = None,
+    test: Test = None,
     as_json: AsJson = False,
     quiet: Quiet = False,
     *,
     options: dict[str, Any],
 ) -> None:
-    """Measure a model on held-out events, beside popularity."""
+    """Measure a model on held-out events, beside the best simple recommender."""
+    from srplr.evaluation.evaluate import as_text
+
     result = srplr.evaluate(
-        events, items=items, split=split, cut=cut, progress=not quiet, **options
+        events, items=items, split=split, cut=cut, test=test, progress=not quiet, **options
     )
     if as_json:
         display.print_json(result)
     else:
-        print(display.evaluation_text(result))
+        print(as_text(result))
 
 
 @with_options(*PARTS, Reading, without=("model",))
@@ -46,6 +52,7 @@ def compare(
     seeds: Seeds = 1,
     split: Split = None,
     cut: Cut = None,
+    test: Test = None,
     report: Annotated[
         Path | None, Option(metavar="FILE", help="The HTML report (default comparison.html).")
     ] = None,
@@ -63,7 +70,7 @@ def compare(
     report = _report_path(report, "comparison.html")
     if per_user:
         list_files.is_parquet(per_user)
-    _require_writable([report, per_user], inputs=[events, items])
+    _require_writable([report, per_user], inputs=[events, items, test])
     result = srplr.compare(
         events,
         split_commas(models),
@@ -71,6 +78,7 @@ def compare(
         seeds=seeds,
         split=split,
         cut=cut,
+        test=test,
         progress=not quiet,
         **options,
     )
@@ -82,6 +90,57 @@ def compare(
         list_files.write(result.per_user(), per_user)
     if report:
         from srplr.evaluation.compare_report import write_report
+
+        write_report(result, report)
+    _announce(report, as_json)
+
+
+@with_options(*PARTS, Reading)
+def backtest(
+    events: Events,
+    items: Items = None,
+    lists: Annotated[
+        str | None, Option(metavar="FILE", help="The lists in use today: user, rank, item.")
+    ] = None,
+    cut: Annotated[str, Option(help="Where the replay starts: a date, or a fraction.")] = "0.9",
+    until: Annotated[str | None, Option(help="Where it ends, if not with the log.")] = None,
+    periods: Annotated[int, Option(min=1, help="Periods, each followed by an update.")] = 10,
+    live: Annotated[bool, Option("--live", help="Also observe events within a period.")] = False,
+    cases: Annotated[int, Option(min=1, help="Most cases to score.")] = 10_000,
+    signals: Annotated[
+        bool | None,
+        Option(help="Fit again without each signal, to see what it adds. Default: on a small log."),
+    ] = None,
+    report: Annotated[
+        Path | None, Option(metavar="FILE", help="The HTML report (default backtest.html).")
+    ] = None,
+    as_json: AsJson = False,
+    quiet: Quiet = False,
+    *,
+    options: dict[str, Any],
+) -> None:
+    """Replay the end of a log in time, beside simple recommenders and your present lists."""
+    report = _report_path(report, "backtest.html")
+    _require_writable([report], inputs=[events, items, lists])
+    result = srplr.backtest(
+        events,
+        items=items,
+        lists=lists,
+        cut=cut,
+        until=until,
+        periods=periods,
+        live=live,
+        cases=cases,
+        signals=signals,
+        progress=not quiet,
+        **options,
+    )
+    if as_json:
+        display.print_json(result.to_dict())
+    else:
+        print(result)
+    if report:
+        from srplr.evaluation.backtest.report import write_report
 
         write_report(result, report)
     _announce(report, as_json)

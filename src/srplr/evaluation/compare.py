@@ -11,7 +11,7 @@ import pyarrow as pa
 from srplr.data.events import Array
 from srplr.errors import SettingsError
 from srplr.evaluation.evaluate import read_protocol
-from srplr.evaluation.protocol import Cut, Protocol, in_words
+from srplr.evaluation.protocol import Cut, Protocol, in_words, target_names
 from srplr.evaluation.runs import VIEWS, Run, means, over_seeds, paired, run, seed_spread
 from srplr.evaluation.wording import filled, listed, view_title
 from srplr.ingest.tables import Source
@@ -176,7 +176,9 @@ class Comparison:
 
     def _groups(self) -> dict[str, dict[str, Array]]:
         cases = self.protocol.cases
-        counts = np.append(self.protocol.visible.events.popularity, 0)[cases.targets]
+        counts = np.append(self.protocol.visible.events.popularity, 0).take(
+            cases.targets, mode="clip"
+        )
         popularity = np.add.reduceat(counts, cases.offsets[:-1]) // cases.sizes
         return {
             "by_history_length": _quantile_groups(cases.histories.lengths),
@@ -192,6 +194,7 @@ def compare(
     seeds: int = 1,
     split: str | None = None,
     cut: Cut | None = None,
+    test: Source | None = None,
     progress: bool = False,
     **options: Any,
 ) -> Comparison:
@@ -211,12 +214,16 @@ def compare(
         chosen[f"{text} ({number})" if text in chosen else text] = (
             applicable(shared | own | {"model": name}) | own
         )
+    for key in shared.keys() - {"target_events"}.union(*chosen.values()):
+        raise SettingsError(f"The setting '{key}' applies to none of these models.")
     refits = {settings_for(values).refit for values in chosen.values()}
     if len({settings_for({"refit": True} | values).refit for values in chosen.values()}) > 1:
         raise SettingsError("All models share one protocol: set refit for all of them or for none.")
 
     reporter = Reporter(progress)
-    protocol = read_protocol(events, items, reading, split, cut, reporter)
+    protocol = read_protocol(
+        events, items, reading, split, cut, test, target_names(shared), reporter
+    )
     runs: dict[str, list[Run]] = {label: [] for label in chosen}
     for label, values in chosen.items():
         for seed in range(settings_for(values).seed, settings_for(values).seed + seeds):

@@ -1,17 +1,34 @@
-"""One model's accuracy on held-out events, with popularity beside it."""
+"""One model's accuracy on held-out events, beside the best simple recommender."""
 
+from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
-from srplr.evaluation.protocol import Cut, Protocol, make_protocol
-from srplr.evaluation.runs import means, metric_names, run
+import numpy as np
+
+from srplr.data.events import Array
+from srplr.data.log import Log
+from srplr.errors import DataError
+from srplr.evaluation.protocol import (
+    Cut,
+    Protocol,
+    for_model,
+    in_words,
+    make_protocol,
+    target_names,
+)
+from srplr.evaluation.runs import VIEWS, means, metric_names, run
+from srplr.evaluation.wording import against, view_title
 from srplr.ingest.inspection import describe, short_form
 from srplr.ingest.reader import read_log
 from srplr.ingest.tables import Source
-from srplr.pipeline.metrics import Outcomes
+from srplr.pipeline.metrics import DEPTH, Outcomes
 from srplr.pipeline.statistics import estimate
 from srplr.progress import Reporter
 from srplr.recipes import settings_for
+from srplr.recipes.baselines import counting_pipeline, simple_lists
 from srplr.settings import Reading, separate, validated
+from srplr.tabular import Table, interval
 
 
 def evaluate(
@@ -21,27 +38,54 @@ def evaluate(
     items: Source | None = None,
     split: str | None = None,
     cut: Cut | None = None,
+    test: Source | None = None,
     progress: bool = False,
     **options: Any,
 ) -> dict[str, Any]:
     """Train without the test events, then rank all items for each of them.
 
-    `split` is "leave-one-out" or "time"; `cut` is a date or a fraction of the events. The result
-    has `seen_kept` and `seen_masked` (metrics, and their 95% `intervals`), the same two under
-    `popular`, and `protocol`.
+    `split` is "leave-one-out" or "time"; `cut` is a date or a fraction of the events. With `test`,
+    all of `events` are for training. The result has a `verdict`, `seen_kept` and `seen_masked`
+    (metrics, and their 95% `intervals`), the same two under `popular` and `best_simple`, and
+    `protocol`.
     """
     chosen, reading = separate({"model": model, **options})
-    settings_for(chosen)
+    wanted = target_names(chosen)
+    settings_for(chosen := for_model(chosen))
     reporter = Reporter(progress)
-    protocol = read_protocol(events, items, reading, split, cut, reporter)
+    protocol = read_protocol(events, items, reading, split, cut, test, wanted, reporter)
     ours = run(protocol, chosen, reporter=reporter)
-    popular = run(protocol, {"model": "popular", "refit": ours.facts["settings"]["refit"]})
+    settings, served = ours.facts["settings"], ours.facts["protocol"]["served"]
+    popular = run(protocol, {"model": "popular", "refit": settings["refit"]})
+    name, simple = _best_simple(protocol, served, wanted)
+    theirs = simple[served].metric("ndcg@10")
+    gain = estimate(ours.metric(served, "ndcg@10") - theirs, protocol.people)
+    rival = f"the best simple recommender, {name.partition(',')[0]}"
     return {
-        "model": ours.facts["settings"]["model"],
-        **{view: _summary(outcomes) for view, outcomes in ours.outcomes.items()},
-        "popular": {view: _summary(outcomes) for view, outcomes in popular.outcomes.items()},
+        "model": settings["model"],
+        "verdict": f"As served, {settings['model']} was {against(rival, theirs.mean(), gain)}.",
+        **_summaries(ours.outcomes),
+        "popular": _summaries(popular.outcomes),
+        "best_simple": {"name": name, "gain": gain._asdict(), **_summaries(simple)},
         **ours.facts,
     }
+
+
+def as_text(result: dict[str, Any]) -> str:
+    """What `evaluate` returned, for a person."""
+    model, served = result["model"], result["protocol"]["served"]
+    names = model, result["best_simple"]["name"].partition(",")[0], "popular"
+    tables = []
+    for view in sorted(VIEWS, key=lambda name: name != served):
+        sides = result[view], result["best_simple"][view], result["popular"][view]
+        rows = [
+            [name, *(interval(side[name], *side["intervals"][name]) for side in sides)]
+            for name in sides[0]["intervals"]
+        ]
+        rows.append(["coverage", *(f"{side['coverage']:.4f}" for side in sides)])
+        header = ["Metric", *(f"{name} [95%]" for name in names)]
+        tables.append(Table(view_title(view, {model: served}), header, rows))
+    return "\n\n".join([result["verdict"], in_words(result["protocol"]), *map(str, tables)])
 
 
 def read_protocol(
@@ -50,11 +94,46 @@ def read_protocol(
     reading: dict[str, Any],
     split: str | None,
     cut: Cut | None,
+    test: Source | None,
+    target_events: Collection[str],
     reporter: Reporter,
 ) -> Protocol:
-    protocol = make_protocol(read_log(events, validated(Reading, reading), items), split, cut)
+    log = read_log(events, validated(Reading, reading), items)
+    held = None if test is None else _read_test(test, log)
+    protocol = make_protocol(log, split, cut, held, target_events)
     reporter.say("Training on " + short_form(describe(protocol.visible)))
     return protocol
+
+
+def _read_test(source: Source, log: Log) -> Log:
+    """By the log's own schema; or, as a test file often has no times, by one of its own."""
+    try:
+        return read_log(source, earlier=log)
+    except DataError:
+        own = read_log(source, replace(log.reading, time_column=None, max_user_events=0))
+        if own.timed:
+            raise
+        return own
+
+
+def _best_simple(
+    protocol: Protocol, served: str, target_events: Collection[str]
+) -> tuple[str, dict[str, Outcomes]]:
+    """The best is chosen on the test cases themselves, which flatters it."""
+    counts, cases = counting_pipeline(protocol.visible, target_events), protocol.cases
+
+    def judged(lists: Array) -> Outcomes:
+        coverage = len(np.unique(lists[lists >= 0])) / len(protocol.visible.items)
+        return Outcomes(cases.is_target(lists), cases.sizes, protocol.people, coverage)
+
+    lists = {v: simple_lists(counts, cases.histories, DEPTH, mask) for v, mask in VIEWS.items()}
+    names = [name for name in lists[served] if not (VIEWS[served] and name.startswith("own items"))]
+    best = max(names, key=lambda name: judged(lists[served][name]).metric("ndcg@10").mean())
+    return best, {view: judged(own[best]) for view, own in lists.items()}
+
+
+def _summaries(outcomes: dict[str, Outcomes]) -> dict[str, Any]:
+    return {view: _summary(own) for view, own in outcomes.items()}
 
 
 def _summary(outcomes: Outcomes) -> dict[str, Any]:

@@ -115,7 +115,11 @@ def learning_curves(groups: Mapping[str, Mapping[str, Sequence[Run]]]) -> Sectio
 
 def _curves(runs: Sequence[Run]) -> list[list[tuple[int, float]]]:
     lines = (
-        [(epoch, v) for epoch, v in enumerate(one.facts["curve"].get("ndcg@10", ()), 1) if v is not None]
+        [
+            (epoch, v)
+            for epoch, v in enumerate(one.facts["curve"].get("ndcg@10", ()), 1)
+            if v is not None
+        ]
         for one in runs
     )
     return [points for points in lines if points]

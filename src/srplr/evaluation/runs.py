@@ -21,6 +21,7 @@ from srplr import __version__
 from srplr.data.events import Array
 from srplr.errors import TrainingError
 from srplr.evaluation.protocol import Protocol
+from srplr.nn import cluster
 from srplr.pipeline.metrics import DEPTH, METRICS, Outcomes, measure
 from srplr.pipeline.pipeline import Pipeline
 from srplr.pipeline.statistics import Estimate, estimate
@@ -74,7 +75,12 @@ def run(
     checkpoints: Path | None = None,
     reporter: Reporter = SILENT,
 ) -> Run:
-    if protocol.description["split"] == "leave-one-out":  # whose cases are not at the end of time
+    described = protocol.description
+    # A ranker that has learned from the end of the log suits only cases that lie after it.
+    if (
+        described["split"] == "leave-one-out"
+        or described.get("before_end_of_training", 0) > described["cases"] / 2
+    ):
         chosen = applicable({"replay": False, **chosen})
     settings = settings_for(chosen, protocol.visible)
     started, cpu_started = time.perf_counter(), time.process_time()
@@ -93,7 +99,7 @@ def run(
             "served": "seen_masked" if trained.mask_seen else "seen_kept",
         },
         "version": __version__,
-        "hardware": hardware(),
+        "hardware": hardware(settings.device),
         "fit_seconds": round(seconds, 2),
         "fit_cpu_seconds": round(cpu_seconds, 2),
         "peak_memory_mb": round(peak[0] / 1e6),
@@ -136,12 +142,13 @@ def means(outcomes: Outcomes) -> dict[str, float]:
     return values | {"coverage": outcomes.coverage}
 
 
-def hardware() -> dict[str, Any]:
+def hardware(device_name: str) -> dict[str, Any]:
+    device = cluster.pick_device(device_name)
     return {
         "processor": torch.cpu.get_capabilities().get("cpu_name") or platform.machine(),
         "cores": os.cpu_count(),
         "threads": torch.get_num_threads(),
-        "gpu": torch.cuda.get_device_name() if torch.cuda.is_available() else None,
+        "gpu": torch.cuda.get_device_name(device) if device.type == "cuda" else None,
         "torch": torch.__version__,
     }
 
