@@ -26,6 +26,7 @@ from srplr.recipes.state import State
 from srplr.settings import Reading, Settings, separate, validated
 from srplr.signals import Training
 from srplr.storage import catch_up, folder
+from srplr.storage.succession import Lineage, inheriting
 
 if TYPE_CHECKING:
     from srplr.ingest.tables import Source
@@ -47,6 +48,7 @@ class Recommender(Placements):
         self._reporter = Reporter(progress and cluster.rank() == 0)
         self._fitted: tuple[State, LiveLog] | None = None
         self._forgotten: set[str] = set()  # since the last save, which tells the journal
+        self._lineage = Lineage()
 
     def fit(
         self,
@@ -59,6 +61,7 @@ class Recommender(Placements):
         """Train on a path, dataset name or frame. `items` is a table of their attributes.
 
         With `out`, the model is saved there, and a run that was killed resumes from its last epoch.
+        Users deleted from that folder stay deleted, and its retired items stay retired.
         """
         from srplr.ingest.inspection import describe, short_form
         from srplr.ingest.reader import read_log
@@ -68,13 +71,15 @@ class Recommender(Placements):
         switched = {key: given[key] for key in ("model", "encoder", "logic") if key in given}
         chosen = applicable(self._chosen | switched) | given
         settings_for(chosen)
-        with self._saving_to(out) as checkpoints:
-            log = read_log(events, validated(Reading, self._reading | reading), items).prepared()
+        path = None if out is None else Path(out).expanduser()
+        with self._saving_to(out, afresh=True) as checkpoints:
+            log = read_log(events, validated(Reading, self._reading | reading), items)
+            log = (inheriting(log, path) if path else log).prepared()
             self._reporter.say(short_form(describe(log)))
             settings = settings_for(chosen, log)
             self._adopt(fit(log, settings, checkpoints, self._reporter))
-            fault = self.state.training.fault
-            if fault and out and folder.revision(Path(out)):
+            self._lineage, fault = Lineage(), self.state.training.fault
+            if fault and path and folder.revision(path):
                 raise TrainingError(f"{fault} The earlier model in {out} was kept.")
         if fault:
             raise TrainingError(f"{fault} The best weights before that were kept.")
@@ -88,7 +93,7 @@ class Recommender(Placements):
         """
         state, live = self._require_fitted()
         users, items, added = len(live.users), len(live.catalogue), live.added
-        new, left_out = observed_events(events, live.log)
+        new, left_out = observed_events(events, live)
         if new:
             state.pipeline.observe(*live.add(new))
         if known := len(new) - (live.added - added):
@@ -127,7 +132,7 @@ class Recommender(Placements):
             if out is not None:
                 catch_up.catch_up(self, Path(out).expanduser())
             state, live = self.state if learns else self._require_fitted()[0], self._live
-            old, events = live.log, None if _is_empty_folder(events) else events
+            old = live.log
             log, is_new, summary = take_in(old, events, items, **reading)
             if name := state.settings.get("text_model"):
                 encoder, before = name if encode_text else None, old.catalogue
@@ -135,7 +140,7 @@ class Recommender(Placements):
                     with_text_vectors(log.catalogue, encoder, before, self._reporter)
                 )
             (retired, unknown), (restored, also_unknown) = _ids(log, retire), _ids(log, restore)
-            kept = frozenset({*log.catalogue.retired, *retired} - {*restored})
+            kept = frozenset({*log.catalogue.retired, *retired} - {*restored, *restore})
             log = log.with_catalogue(replace(log.catalogue, retired=kept))
             if learns and (is_new.any() or log.events.pending.any()):
                 training = Training(0, device, checkpoints, self._reporter)
@@ -152,6 +157,7 @@ class Recommender(Placements):
             "changed_items": len(log.catalogue.changes_since(old.catalogue)[1]),
             "retired": len(kept),
             "left_out": summary.left_out,
+            "notes": summary.notes,
             "ignored": unknown + also_unknown,
         }
 
@@ -200,16 +206,20 @@ class Recommender(Placements):
     def save(self, path: Folder) -> None:
         """Write the model folder atomically. A folder that is not a model is never replaced.
 
-        If servers keep a journal there, the model takes it in first.
+        Nor is one that has changed since this model was loaded from it. If servers keep a journal
+        there, the model takes it in first.
         """
         self._save(Path(path).expanduser(), trim=False)
 
     @classmethod
     def load(cls, path: Folder, *, progress: bool = False) -> Self:
         """The saved model, with what servers on its folder have been told since."""
+        lineage = Lineage()
+        lineage.record(Path(path).expanduser())
         state = State.load(Path(path).expanduser())
         loaded = cls(progress=progress, **state.settings.chosen, **asdict(state.log.reading))
         loaded._adopt(state)
+        loaded._lineage = lineage
         catch_up.catch_up(loaded, Path(path).expanduser())
         return loaded
 
@@ -253,28 +263,33 @@ class Recommender(Placements):
         self._earlier_engine = earlier if live else None  # the same events: its indexes still hold
 
     def _save(self, path: Path, trim: bool) -> None:
-        self._require_fitted()
-        with folder.writing(path), catch_up.saving(self, path, self._forgotten, trim):
-            self.state.save(path)
+        from srplr.recipes.updating import forget
+
+        state = self.state
+        with folder.writing(path):
+            self._lineage.require_current(path)
+            if path not in self._lineage and folder.revision(path):
+                log = inheriting(state.log, path, retired=not self._lineage, fitted=True)
+                self._adopt(forget(state, log))
+            with catch_up.saving(self, path, self._forgotten, trim):
+                self.state.save(path)
+                self._lineage.record(path)
         self._forgotten = set()
 
     @contextmanager
-    def _saving_to(self, out: Folder | None) -> Iterator[Path | None]:
+    def _saving_to(self, out: Folder | None, afresh: bool = False) -> Iterator[Path | None]:
         """Hold the folder during the block, yield its place for checkpoints, and save after it."""
         if out is None:
             yield None
             return
         path, writes = Path(out).expanduser(), cluster.rank() == 0
         with folder.writing(path) if writes else nullcontext():
+            if writes and not afresh:
+                self._lineage.require_current(path)
             yield path / folder.CHECKPOINTS
             if writes:
                 self._save(path, trim=True)
                 folder.discard_checkpoints(path)
-
-
-def _is_empty_folder(source: object) -> bool:
-    path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
-    return path is not None and path.is_dir() and not any(path.iterdir())
 
 
 def _ids(log: Log, names: Sequence[str]) -> tuple[list[str], list[str]]:

@@ -56,17 +56,19 @@ def test_a_killed_fit_keeps_the_old_model_and_resumes_to_the_same_result(events,
 
 
 KILL_AT_EACH_RENAME = """
-import os, signal, sys
+import glob, os, signal, sys
 from srplr import Recommender
+old_parts = glob.glob(sys.argv[2] + "/*-*")
 model = Recommender.load(sys.argv[1])
-for fatal in range(10):  # a child dies just before its n-th rename or deletion
+for fatal in range(9):  # a child dies just before its n-th rename, or the deletion after the last
     if child := os.fork():
         status = os.waitpid(child, 0)[1]
         print(status, Recommender.load(sys.argv[2]).settings.model)
         continue
     steps = iter(range(99))
-    def hook(event, _):
-        if event in ("os.rename", "os.remove") and next(steps) == fatal:
+    def hook(event, given):
+        old_part = event == "os.remove" and given[0] in old_parts
+        if (event == "os.rename" or old_part) and next(steps) == fatal:
             os.kill(os.getpid(), signal.SIGKILL)
     sys.addaudithook(hook)
     model.save(sys.argv[2])
@@ -79,9 +81,9 @@ def test_a_kill_at_any_step_of_saving_leaves_a_whole_model(events, tmp_path):
     Recommender("popular").fit(events, out=tmp_path / "model")
     command = [sys.executable, "-c", KILL_AT_EACH_RENAME, tmp_path / "new", tmp_path / "model"]
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
-    assert lines == [f"{signal.SIGKILL:d} popular"] * 9 + [f"{signal.SIGKILL:d} rules"]
+    assert lines == [f"{signal.SIGKILL:d} popular"] * 8 + [f"{signal.SIGKILL:d} rules"]
     new.save(tmp_path / "model")
-    assert len([*(tmp_path / "model").glob("*-*.*")]) == 4  # the leftovers are gone
+    assert len([*(tmp_path / "model").glob("*-*.*")]) == 7  # the leftovers are gone
 
 
 def test_a_failed_write_and_a_second_writer_leave_the_model_alone(events, tmp_path):

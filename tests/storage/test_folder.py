@@ -16,7 +16,9 @@ def folder(shop_folder, tmp_path):
     return Path(shutil.copytree(shop_folder, tmp_path / "model"))
 
 
-@pytest.mark.parametrize("part", ["model", "settings", "users", "items", "removals", "weights", "histories"])
+@pytest.mark.parametrize(
+    "part", ["model", "settings", "users", "items", "removals", "weights", "histories"]
+)
 @pytest.mark.parametrize("damage", ["cut", "flip", "delete"])
 def test_damage_gets_a_clear_error_and_a_new_save_mends_it(folder, part, damage, shop_model):
     (path,) = folder.glob(f"{part}*")

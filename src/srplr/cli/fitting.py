@@ -11,6 +11,7 @@ from srplr.cli import display
 from srplr.cli.options import AsJson, Events, Items, ModelFolder, Quiet, with_options
 from srplr.errors import SettingsError
 from srplr.settings import PARTS, Reading
+from srplr.tabular import printable
 
 
 def demo(
@@ -89,7 +90,7 @@ def fit(
 def update(
     folder: ModelFolder,
     events: Annotated[
-        str | None, Argument(metavar="NEW_EVENTS", help="A file, folder or glob.")
+        str | None, Argument(metavar="NEW_EVENTS", help="A file, folder, glob or address, or -.")
     ] = None,
     items: Items = None,
     retire: Annotated[
@@ -135,7 +136,9 @@ def update(
     )
     if change["live_events"]:
         print("Learned from {live_events:,} live events.".format(**change))
-    for line in left_out_lines(change["left_out"]) + display.ignored_lines(change["ignored"]):
+    for line in left_out_lines(change["left_out"]) + change["notes"]:
+        print(printable(line))
+    for line in display.ignored_lines(change["ignored"]):
         print(line)
     if change["new_events"] + change["live_events"] and model.state.check:
         print(
@@ -155,4 +158,6 @@ def forget(folder: ModelFolder, users: Annotated[list[str], Argument(metavar="US
         discard_checkpoints(folder)
     print(f"Histories deleted: {len(set(users) - set(unknown)):,}.")
     if unknown:
-        raise SettingsError(f"The model has no user {', '.join(unknown)}.")
+        raise SettingsError(
+            f"The model has no user {', '.join(unknown)}. Their events up to now will be left out."
+        )

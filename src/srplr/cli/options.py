@@ -12,11 +12,14 @@ from typer import Argument, Option
 from srplr.settings import PARTS, Reading, names, read_toml, refuse_unknown
 
 Events = Annotated[
-    str, Argument(metavar="EVENTS", help="A file, folder or glob of events, or a dataset's name.")
+    str,
+    Argument(
+        metavar="EVENTS", help="A file, folder, glob, s3:// or database address, dataset, or -."
+    ),
 ]
 ModelFolder = Annotated[Path, Argument(metavar="DIR", help="A model folder.")]
 Items = Annotated[
-    str | None, Option("--items", metavar="FILE", help="Items' titles and categories.")
+    str | None, Option("--items", metavar="FILE", help="A table of items' attributes.")
 ]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Quiet = Annotated[bool, Option("--quiet", help="Show no progress.")]

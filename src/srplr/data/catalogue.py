@@ -72,6 +72,10 @@ class Catalogue:
     def categories(self, code: int) -> list[str]:
         return self.value(self.category_column, code) or []  # type: ignore[return-value]
 
+    def retired_codes(self) -> list[int]:
+        """A retired id stays retired when a new fit lacks it, and then has no code."""
+        return [code for code in self.items.codes(self.retired).tolist() if code >= 0]
+
     def is_listed(self) -> Array:
         return np.pad(self.listed, (0, len(self) - len(self.listed)))
 

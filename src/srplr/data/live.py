@@ -1,7 +1,6 @@
 """A log with the events observed since it was stored, and the histories that requests name."""
 
 import time
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,6 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from srplr.data.catalogue import Catalogue
+from srplr.data.duplicates import repeated_events
 from srplr.data.events import ANONYMOUS, COLUMNS, SECOND, Array, Events, Histories, offsets_of
 from srplr.data.log import Log
 from srplr.data.vocabulary import Vocabulary
@@ -86,17 +86,17 @@ class LiveLog:
             rows.append((user, item, moment, event.liked, type_names.index(event.type)))
         rows.sort(key=lambda row: (row[0], row[2]))
         users = np.unique(np.array([row[0] for row in rows], np.int64))
-        known = self._events_of(users)
-        rows = _lacking(rows, known, users)
         records = np.array([(*row[1:], True) for row in rows], _RECORD)
-        for row, record in zip(rows, records, strict=True):
-            self._tails.setdefault(row[0], bytearray()).extend(record.tobytes())
-        self.added += len(rows)
-        self.clock = int(records["times"].max(initial=self.clock))
         places = np.searchsorted(users, [row[0] for row in rows])
-        joint, is_new = known.joined(
-            self._as_events(records, np.bincount(places, None, len(users)))
-        )
+        added = self._as_events(records, np.bincount(places, None, len(users)))
+        joint, is_new = self._events_of(users).joined(added)
+        if (known := repeated_events(joint.owners, joint.columns, is_new)).any():
+            records, places = records[~known[is_new]], places[~known[is_new]]
+            joint, is_new = joint.select(~known), is_new[~known]
+        for user, record in zip(users[places].tolist(), records, strict=True):
+            self._tails.setdefault(user, bytearray()).extend(record.tobytes())
+        self.added += len(records)
+        self.clock = int(records["times"].max(initial=self.clock))
         return joint.around(np.flatnonzero(is_new))
 
     def histories(
@@ -201,19 +201,3 @@ class LiveLog:
     def _as_events(self, records: Array, sizes: Array) -> Events:
         columns = {name: records[name] for name in COLUMNS}
         return Events.of(offsets_of(sizes), len(self.catalogue), self.log.events.baskets, **columns)
-
-
-def _lacking(
-    rows: list[tuple[int, int, int, bool, int]], known: Events, users: Array
-) -> list[tuple[int, int, int, bool, int]]:
-    """The rows that `known` does not have. Copies beyond as many as it has are real."""
-    same = np.flatnonzero(np.isin(known.times, [row[2] for row in rows]))
-    columns = users[known.owners], known.items, known.times, known.liked, known.types
-    copies = Counter(zip(*(column[same].tolist() for column in columns), strict=True))
-    kept = []
-    for row in rows:
-        if copies[row]:
-            copies[row] -= 1
-        else:
-            kept.append(row)
-    return kept

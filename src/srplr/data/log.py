@@ -71,13 +71,14 @@ class Log:
         events = replace(self.events, items=np.argsort(order).astype(np.int32)[self.events.items])
         return replace(self, events=events, catalogue=self.catalogue.take(order))
 
-    def select(self, keep: Array, items: Array | None = None) -> Self:
+    def select(self, keep: Array, items: Array | None = None, users: Array | None = None) -> Self:
         """The events where `keep` is true, their users, and their items.
 
-        The items marked by `items` stay too: by default, those listed in an items table.
+        The items marked by `items` stay too: by default, those listed in an items table. So do
+        the users marked by `users`.
         """
         kept = self.events.select(keep)
-        users = np.diff(kept.offsets) > 0
+        users = (np.diff(kept.offsets) > 0) | (False if users is None else users)
         items = self.catalogue.is_listed() if items is None else items
         items = items | (np.bincount(kept.items, minlength=len(items)) > 0)
         events = replace(
@@ -94,6 +95,13 @@ class Log:
         if not events.any():
             return self
         return replace(self.select(~events), summary=self.summary.leaving_out(reason, events.sum()))
+
+    def deleted(self, deletions: Deletions) -> Array:
+        """Mark the events that a deletion covers. Without dates, it covers all of a user's."""
+        if not deletions:
+            return np.zeros(len(self.events), bool)
+        until = deletions.until(self.users.ids)[self.events.owners]
+        return (self.events.times if self.dated else 0) <= until
 
     def forgetting(self, users: Iterable[Id], at: int | None = None) -> Self:
         """Without these users, whose events up to `at` (now) stay out, also those not yet read.
@@ -114,7 +122,7 @@ class Log:
             theirs = self.events.times[~stays[self.events.owners]]
             now = (time.time_ns() if at is None else at) + FURTHEST_ZONE * self.schema.local_times
             until = int(theirs.max(initial=now))
-        log = self.select(stays[self.events.owners], np.ones(len(self.items), bool))
+        log = self.select(stays[self.events.owners], np.ones(len(self.items), bool), stays)
         return replace(log, deletions=self.deletions.adding(names, until))
 
     def prepared(self) -> Self:

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -25,6 +26,11 @@ def id_text(name: object) -> str:
 def without_decimals(text: str) -> str:
     """17850 for 17850.0, which is how a column of floats writes it. Other text is unchanged."""
     return found[1] if (found := _FLOAT_ID.fullmatch(text)) else text
+
+
+def type_name(name: object) -> str:
+    """An event type as it is stored: in lower case, however it was typed."""
+    return without_decimals(unicodedata.normalize("NFKC", id_text(name))).lower().rstrip(".")
 
 
 def hash_order(ids: Sequence[str]) -> Array:

@@ -58,6 +58,9 @@ class Coded:
             return type(self)(self.codes, values)
         return type(self)(self.spread(np.asarray(coded.indices.fill_null(BLANK))), coded.dictionary)
 
+    def without_decimals(self) -> Self:
+        return self.renamed(pa.array(map(without_decimals, self.values.to_pylist()), cells.TEXT))
+
     def spread(self, by_value: Array, blank: object = BLANK) -> Array:
         """Each row's entry of an array that has one for each value."""
         return np.append(by_value, np.array(blank).astype(by_value.dtype))[self.codes]
@@ -90,7 +93,7 @@ def read_ids(
             texts = ids.values.to_pylist()
             others = {text.lower() for text in texts if without_decimals(text) == text}
             if floats := others <= {*PLACEHOLDERS, name.lower()}:
-                ids = ids.renamed(pa.array(map(without_decimals, texts), cells.TEXT))
+                ids = ids.without_decimals()
     if rounded:
         raise DataError(
             f"The id '{rounded}' in {source} was rounded as a number, which merges different ids. "

@@ -147,8 +147,8 @@ def stored_columns(
         )
     choice.refused |= {role for role, n in given_columns(reading).items() if is_none(n)}
     _offer_optional(choice)
-    for role in needed_roles(reading) - choice.roles.keys() - {"event"} if not standard else ():
-        raise DataError(f"{table.name} has no column for the {role}. {_listing(table)}")
+    if lacking := needed_roles(reading) - choice.roles.keys():
+        raise DataError(f"{table.name} has no column for the {min(lacking)}. {_listing(table)}")
     return choice.roles
 
 

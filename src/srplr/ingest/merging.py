@@ -4,12 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from srplr.data.deletions import Deletions
+from srplr.data.duplicates import repeated_events
 from srplr.data.events import COLUMNS, Array, Events, offsets_of
 from srplr.data.log import Log, Summary
 from srplr.errors import DataError
 from srplr.ingest import screening
-from srplr.ingest.duplicates import repeated_events
 
 MOST_TYPES = 255
 
@@ -22,7 +21,7 @@ def merge(old: Log, new: Log) -> tuple[Log, Array, Summary]:
     if old.timed != new.timed:
         has, lacks = ("model's log", "new one") if old.timed else ("new log", "model's")
         raise DataError(f"The {has} has times and the {lacks} has none. Check --time-column.")
-    new = without_deleted(new, old.deletions)
+    new = new.without(new.deleted(old.deletions), "user was deleted")
     users, user_codes = old.users.joined(new.users.ids)
     catalogue = old.catalogue.updated(new.catalogue)
     type_names = tuple(dict.fromkeys(old.type_names + new.type_names))
@@ -55,21 +54,15 @@ def merge(old: Log, new: Log) -> tuple[Log, Array, Summary]:
     merged = replace(
         old, events=events, users=users, catalogue=catalogue, type_names=type_names, schema=schema
     )
-    if cap := screening.event_cap(events, new.reading.max_user_events):
-        excess = screening.beyond_cap(events, is_new, cap)
-        used = np.bincount(events.items[~excess], minlength=len(catalogue)) > 0
-        stays = used | catalogue.is_listed() | (np.arange(len(catalogue)) < len(old.items))
-        merged, is_new = merged.select(~excess, stays) if excess.any() else merged, is_new[~excess]
-        summary = summary.leaving_out(screening.cap_reason(cap), excess.sum())
+    cap = screening.event_cap(events, new.reading.max_user_events)
+    if cap and (excess := screening.beyond_cap(events, is_new, cap)).any():
+        known_items = catalogue.is_listed() | (np.arange(len(catalogue)) < len(old.items))
+        merged = merged.select(~excess, known_items, np.ones(len(users), bool))
+        is_new, summary = (
+            is_new[~excess],
+            summary.leaving_out(screening.cap_reason(cap), excess.sum()),
+        )
     return merged, is_new, summary
-
-
-def without_deleted(log: Log, deletions: Deletions) -> Log:
-    """Without the events that a deletion covers. Without dates, it covers all of a user's."""
-    if not deletions:
-        return log
-    until = deletions.until(log.users.ids)[log.events.owners]
-    return log.without((log.events.times if log.dated else 0) <= until, "user was deleted")
 
 
 def by_user_and_time(users: Array, times: Array) -> Array:

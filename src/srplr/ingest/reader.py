@@ -9,18 +9,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from srplr.data.catalogue import Attribute, Catalogue, Kind
+from srplr.data.duplicates import repeated_events
 from srplr.data.events import Array, Events, offsets_of, run_starts
 from srplr.data.log import Log, Summary
-from srplr.data.vocabulary import Vocabulary, hash_order
+from srplr.data.vocabulary import Vocabulary, hash_order, type_name
 from srplr.errors import AmbiguousData, DataError
 from srplr.ingest import screening
 from srplr.ingest.attributes import as_kind
 from srplr.ingest.coded import BLANK, Coded
 from srplr.ingest.datasets import DATASETS, fetch
-from srplr.ingest.duplicates import repeated_events, repeated_pairs, repeated_sequences
 from srplr.ingest.items import items_source, key_column, open_items, with_items, with_tables
 from srplr.ingest.merging import MOST_TYPES, by_user_and_time
-from srplr.ingest.rows import RETURN, Rows, type_name
+from srplr.ingest.overlaps import repeated_pairs, repeated_sequences
+from srplr.ingest.rows import RETURN, Rows
 from srplr.ingest.staging import Staging
 from srplr.ingest.tables import Source, source_name
 from srplr.settings import Reading
@@ -121,7 +122,7 @@ def _leave_out_placeholders(rows: Rows, staging: Staging, earlier: Log | None) -
 
 def _choose_types(rows: Rows, staging: Staging, earlier: Log | None) -> None:
     reading, types = staging.reading, rows.coded["event"]
-    named = [type_name(name) or "" for name in (*reading.event_types, *reading.dislike_events)]
+    named = [type_name(name) for name in (*reading.event_types, *reading.dislike_events)]
     present = types.values.to_pylist()
     for name in [] if earlier else named:
         if name not in present:

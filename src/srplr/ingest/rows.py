@@ -1,7 +1,6 @@
 """One table's rows as typed columns, each row kept or left out for a reason."""
 
 import re
-import unicodedata
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import NoReturn, Self
@@ -12,7 +11,7 @@ import pyarrow.compute as pc
 
 from srplr.data.events import SECOND, Array
 from srplr.data.schema import Schema
-from srplr.data.vocabulary import without_decimals
+from srplr.data.vocabulary import type_name, without_decimals
 from srplr.errors import DataError
 from srplr.ingest import cells
 from srplr.ingest.attributes import FLAGS
@@ -149,7 +148,11 @@ class RowReader:
     def _read_types_and_dislikes(self, rows: Rows) -> None:
         reading, disliked = self.reading, np.zeros(self.count, bool)
         types = rows.coded.get("event") or Coded.constant(None, self.count)
-        types = types.renamed(cells.mapped(types.values, type_name, cells.TEXT))
+        types = types.renamed(
+            cells.mapped(
+                cells.without_missing(types.values), lambda t: type_name(t) or None, cells.TEXT
+            )
+        )
         if "quantity" in self.roles:
             returned = self._numbers("quantity", rows, reading.dislike_returns) < 0
             disliked |= returned & reading.dislike_returns
@@ -157,7 +160,7 @@ class RowReader:
                 types = Coded(returned.astype(np.int32), pa.array([PURCHASE, RETURN], cells.TEXT))
         if reading.dislike_rating is not None and "rating" in self.roles:
             disliked |= self._numbers("rating", rows, True) <= reading.dislike_rating
-        disliked |= types.is_in([type_name(name) or "" for name in reading.dislike_events])
+        disliked |= types.is_in([type_name(name) for name in reading.dislike_events])
         rows.coded["event"], rows.liked = types, ~disliked
 
     def _numbers(self, role: str, rows: Rows, strict: bool) -> Array:
@@ -225,12 +228,6 @@ class RowReader:
             f"'{value[:80]}' in column '{self.roles[role]}', data row {self.lines[row] + 1:,} of "
             f"{self.table.name}, is not {kind}. Correct it, or name another column with {advice}."
         )
-
-
-def type_name(text: str) -> str | None:
-    """An event type as it is stored: in lower case, however it was typed."""
-    name = without_decimals(unicodedata.normalize("NFKC", text).strip()).lower().rstrip(".")
-    return None if name in cells.MISSING else name or None
 
 
 def _joined_parts(columns: dict[str, pa.Array]) -> pa.Array:

@@ -10,7 +10,7 @@ from srplr.data.schema import Schema
 from srplr.errors import AmbiguousData, DataError
 from srplr.ingest.coded import Coded
 from srplr.ingest.columns import TIME_ROLES, given_columns, infer_columns, stored_columns
-from srplr.ingest.names import STANDARD, USUAL, is_none, plain
+from srplr.ingest.names import STANDARD, USUAL, find, is_none, plain
 from srplr.ingest.rows import RowReader, Rows
 from srplr.ingest.tables import InputTable, Opening, Source, open_tables, source_name
 from srplr.settings import Reading
@@ -48,7 +48,12 @@ class Staging:
             )
         if not self.schema.time_form:
             self.schema = replace(self.schema, time_form="none")
-        return Rows.joined(rows) if rows else _no_rows()
+        joined = Rows.joined(rows) if rows else _no_rows()
+        known = {"user": self.earlier.users, "item": self.earlier.items} if self.earlier else {}
+        for role, vocabulary in known.items():
+            if vocabulary.from_floats:
+                joined.coded[role] = joined.coded[role].without_decimals()
+        return joined
 
     def _opening(self) -> Opening:
         reading, stored = self.reading, self.schema.columns
@@ -74,6 +79,9 @@ class Staging:
             roles = roles or infer_columns(table, self.reading, item_keys)
             if "user" not in roles:
                 self.notes.append("There is no user column: all events are one person's, 'me'.")
+            passed = find(table.names, USUAL["user"])
+            if passed and passed not in roles.values() and not self.reading.user_column:
+                self.notes.append(f"Many rows have no {passed}, so {roles.get('user')} stands in.")
             self.schema = replace(
                 schema, columns=roles, layout=table.layout, width=len(table.names)
             )

@@ -75,7 +75,7 @@ def read_items(pipeline: Pipeline, catalogue: Catalogue, before: Catalogue) -> N
 
 def forget(state: State, log: Log) -> State:
     """`log` is the state's own without some users. Count again, and drop their own vectors."""
-    if len(log.users) == len(state.log.users):
+    if len(log.users) == len(state.log.users) and len(log.events) == len(state.log.events):
         return replace(state, log=log)
     pipeline, kept_users = copy.deepcopy(state.pipeline), log.users.codes(state.log.users.ids) >= 0
     kept = within_cap(log.events) | (pipeline.ranker is None)

@@ -10,7 +10,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from srplr.errors import StorageError
-from srplr.storage.files import replacing
+from srplr.storage.files import PRIVATE, replacing
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Checkpoint:
 
     def save(self, tensors: dict[str, Tensor], progress: dict[str, Any]) -> None:
         try:
-            with replacing(self.path) as partial:
+            with replacing(self.path, mode=PRIVATE) as partial:
                 save_file(tensors, partial, {"key": self.key, "progress": json.dumps(progress)})
         except (OSError, SafetensorError) as error:
             raise StorageError(f"Cannot write the checkpoint {self.path}: {error}") from None

@@ -17,13 +17,15 @@ from filelock import FileLock, Timeout
 from safetensors import SafetensorError
 
 from srplr.errors import StorageError
-from srplr.storage.files import replacing, write_text
+from srplr.storage.files import PARTIAL, PRIVATE, remove_abandoned, replacing
 
 FORMAT, FORMAT_VERSION = "srplr-model", 2
 MANIFEST, LOCK, CHECKPOINTS = "model.json", ".srplr-lock", ".srplr-checkpoints"
 QUEUE = ".srplr-queue"  # held by a server's own writer, whom others wait for
 JOURNAL_FILES = ("journal.sqlite", "journal.sqlite-wal", "journal.sqlite-shm", QUEUE)
-_OURS = re.compile(r"\.?(\w+-[0-9a-f]{16}\.\w+|model\.json(?=\.))(\.[0-9a-f]{8}\.partial)?")
+_PART = re.compile(r"(\w+)-[0-9a-f]{16}\.(json|safetensors|arrow)")
+# Ours, and those that safetensors left beside models of format 1.
+_TEMPORARY = re.compile(rf"\.({_PART.pattern}|model\.json)\.\w+\{PARTIAL}|\.tmp[0-9A-Za-z]{{6}}")
 _READ_ATTEMPTS = 5
 T = TypeVar("T")
 
@@ -38,7 +40,10 @@ def writing(folder: Path) -> Iterator[None]:
     try:
         with ExitStack() as held:
             with waited_for(folder):
-                held.enter_context(FileLock(folder.resolve() / LOCK, timeout=0, is_singleton=True))
+                lock = FileLock(folder.resolve() / LOCK, timeout=0, is_singleton=True)
+                held.enter_context(lock)
+            if lock.lock_counter == 1:
+                _sweep(folder)
             yield
     except Timeout:
         existed = True
@@ -58,14 +63,18 @@ def write(folder: Path, parts: Mapping[str, Callable[[Path], object]]) -> None:
     """Write each part, named like `weights.safetensors`, and then switch to them."""
     token, files = secrets.token_hex(8), {}
     with writing(folder):
+        # A new model is private. Permissions that its owner has since given it are kept.
+        before = {m[1]: path for path in folder.iterdir() if (m := _PART.fullmatch(path.name))}
         try:
             for name, writer in parts.items():
                 path = folder / name.replace(".", f"-{token}.")
-                with replacing(path) as partial:
+                like = before.get(name.partition(".")[0], before.get("histories"))
+                with replacing(path, like, PRIVATE) as partial:
                     writer(partial)
-                files[name] = {"name": path.name, "sha256": _digest(path)}
+                    files[name] = {"name": path.name, "sha256": _digest(partial)}
             manifest = {"format": FORMAT, "format_version": FORMAT_VERSION, "files": files}
-            write_text(folder / MANIFEST, json.dumps(manifest, indent=1))
+            with replacing(folder / MANIFEST, mode=PRIVATE) as partial:
+                partial.write_text(json.dumps(manifest, indent=1), encoding="utf-8")
         except (OSError, SafetensorError) as error:
             _remove(folder, lambda name: token in name)
             raise StorageError(f"Cannot save to {folder}, which is unchanged: {error}") from None
@@ -125,13 +134,26 @@ def _is_ours(folder: Path) -> bool:
     with suppress(OSError, ValueError, AttributeError):
         return json.loads((folder / MANIFEST).read_bytes()).get("format") == FORMAT
     names = {path.name for path in folder.iterdir()} - {LOCK, CHECKPOINTS, *JOURNAL_FILES}
-    parts = {name for name in names if _OURS.fullmatch(name)}
+    parts = {name for name in names if _PART.fullmatch(name) or _TEMPORARY.fullmatch(name)}
     return names == parts or (bool(parts) and names - parts == {MANIFEST})
+
+
+def _sweep(folder: Path) -> None:
+    """Remove what a killed writer left, which may hold histories."""
+    remove_abandoned(path for path in folder.iterdir() if _TEMPORARY.fullmatch(path.name))
+    remove_abandoned(folder.glob(f"{CHECKPOINTS}/.*"))
+    with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):  # a damaged manifest
+        named = {
+            entry["name"]
+            for entry in json.loads((folder / MANIFEST).read_bytes())["files"].values()
+        }
+        if all((folder / name).exists() for name in named):
+            _remove(folder, lambda name: name not in named)
 
 
 def _remove(folder: Path, chosen: Callable[[str], bool]) -> None:
     for path in folder.iterdir():
-        if _OURS.fullmatch(path.name) and chosen(path.name):
+        if _PART.fullmatch(path.name) and chosen(path.name):
             with suppress(OSError):  # on Windows a reader may hold it; the next save tries again
                 path.unlink()
 

@@ -92,8 +92,8 @@ def read_removals(files: Mapping[str, Path]) -> tuple[Deletions, frozenset[str]]
     facts = json.loads(files["settings.json"].read_bytes())
     # Format 1 did not keep the moment of a request. It was no later than the last save.
     saved = files["settings.json"].stat().st_mtime_ns
-    digests = {user: max(until, saved) for user, until in facts["forgotten"].items()}
-    return Deletions().adding_digests(digests), frozenset(facts["retired"])
+    digests = {user: max(until, saved) for user, until in facts.get("forgotten", {}).items()}
+    return Deletions().adding_digests(digests), frozenset(facts.get("retired", ()))
 
 
 def _read_format_1(files: Mapping[str, Path]) -> Log:
