@@ -48,7 +48,7 @@ def test_an_update_reads_as_the_fit_did():
     model = Recommender("rules").fit(rows(*known, *[("NA", "x", "25/01/2024")] * 30))
     model.update(rows(("17850", "z", "02/03/2024"), ("NA", "z", "02/03/2024")))
     assert events_of(model.state.log) == {"17850": list("xyz")}
-    with pytest.raises(DataError, match="has times"):
+    with pytest.raises(DataError, match="no column 'time'"):
         model.update(rows(("17850", "z")))
 
 
@@ -77,7 +77,7 @@ def test_a_forgotten_user_leaves_the_folder_and_stays_gone(cli, tmp_path):
 
 
 def test_a_folder_of_daily_files_may_be_empty_and_teaches_the_order_of_dates(tmp_path):
-    model = Recommender("rules").fit(frame(ring(users=5)))
+    model = Recommender("rules").fit(rows(("u0", "1", "2011-10-01"), ("u0", "2", "2011-10-02")))
     assert model.update(tmp_path)["new_events"] == 0
     for day in (30, 1):  # the second alone would be ambiguous
         (tmp_path / "day.csv").write_text(f"user,item,time\nu0,1,{day:02}/11/2011 10:00\n")

@@ -24,6 +24,7 @@ class Schema:
     placeholders: dict[str, list[str]] = field(default_factory=dict)  # by role
     former_columns: dict[str, list[str]] = field(default_factory=dict)  # from before a renaming
     items_id_column: str | None = None  # of the items table
+    digests: list[str] = field(default_factory=list)  # of each file, in a log without times
     # Events from last lines that may have been cut off: the last cell's role, the time, the item.
     doubtful_rows: list[tuple[str, int, str]] = field(default_factory=list)
 

@@ -20,7 +20,7 @@ from srplr.ingest.coded import BLANK, Coded
 from srplr.ingest.datasets import DATASETS, fetch
 from srplr.ingest.items import items_source, key_column, open_items, with_items, with_tables
 from srplr.ingest.merging import MOST_TYPES, by_user_and_time
-from srplr.ingest.overlaps import repeated_pairs, repeated_sequences
+from srplr.ingest.overlaps import READ, without_overlaps
 from srplr.ingest.rows import RETURN, Rows
 from srplr.ingest.staging import Staging
 from srplr.ingest.tables import Source, source_name
@@ -89,7 +89,10 @@ def _read(
         raise DataError(f"{source_name(source)} has no usable rows{reasons}.")
 
     log, files = _as_log(rows, staging, earlier)
-    log = _without_repeats(log, files, earlier)
+    if not log.timed:
+        log = without_overlaps(log, files, earlier)
+    elif files.any():
+        log = log.without(repeated_events(log.events.owners, log.events.columns, files), READ)
     if not earlier and (cap := screening.event_cap(log.events, reading.max_user_events)):
         everything = np.ones(len(log.events), bool)
         log = log.without(
@@ -226,14 +229,3 @@ def _described(
     learned = earlier.catalogue.attributes[name].learned if earlier and stored else learned
     attributes = catalogue.attributes | {name: Attribute(kind, as_kind(role, texts, kind), learned)}
     return replace(catalogue, attributes=attributes, **{f"{role}_column": name})  # type: ignore[arg-type]
-
-
-def _without_repeats(log: Log, files: Array, earlier: Log | None) -> Log:
-    reason = "already in an earlier file"
-    if not log.timed and (earlier or files.any()):
-        match = repeated_pairs if log.schema.unordered else repeated_sequences
-        stored, read = match(log, files, earlier)
-        return log.without(stored, "already in the model").without(read[~stored], reason)
-    if files.any():
-        return log.without(repeated_events(log.events.owners, log.events.columns, files), reason)
-    return log

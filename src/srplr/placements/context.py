@@ -24,7 +24,7 @@ class Context:
         log = live.log
         self.pipeline, self.live, self.catalogue = state.pipeline, live, live.catalogue
         self.mask_seen, self.default_where = state.mask_seen, state.defaults.get(DEFAULT_WHERE)
-        self.retired: list[int] = log.items.codes(log.catalogue.retired).tolist()
+        self.retired: list[int] = log.catalogue.retired_codes()
         self.lookup: Lookup = Lookup(log, earlier.lookup if earlier else None)
         self.conditions: Conditions = Conditions(
             log.catalogue, earlier.conditions if earlier else None

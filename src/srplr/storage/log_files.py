@@ -125,6 +125,7 @@ def _read_format_1(files: Mapping[str, Path]) -> Log:
         local_times=log.dated,  # it was not recorded, and this errs on the side of deletion
         layout=reading.layout,
         placeholders=account["placeholders"],
+        digests=account["digests"],
     )
     return replace(log, schema=schema)
 
