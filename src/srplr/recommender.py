@@ -172,7 +172,8 @@ class Recommender(Placements):
         codes = state.log.users.codes(users)
         self._adopt(forget(state, state.log.forgetting(users, at)))
         if at is None:
-            self._forgotten |= set(map(id_text, users))
+            stored = (state.log.users.ids[code] for code in codes[codes >= 0])
+            self._forgotten |= {*map(id_text, users), *stored}
         return [str(user) for user, code in zip(users, codes, strict=True) if code < 0]
 
     def set_default_where(self, where: str | None) -> None:

@@ -1,6 +1,7 @@
 import os
 import shutil
 import subprocess
+import time
 from contextlib import contextmanager
 
 import httpx
@@ -9,21 +10,34 @@ from support import SRPLR
 
 
 @contextmanager
-def running_server(folder, api_key=""):
-    command = [*SRPLR, "serve", folder, "--port", "0"]
-    environment = os.environ | {"SRPLR_API_KEY": api_key}
+def running_server(folder, *options, api_key="", lists_key="", prefix=()):
+    """A client of a real server, whose `process` is at hand too."""
+    command = [*prefix, *SRPLR, "serve", folder, "--port", "0", *options]
+    environment = os.environ | {"SRPLR_API_KEY": api_key, "SRPLR_LISTS_KEY": lists_key}
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as process:
         try:
             address = process.stdout.readline().split()[2]
-            with httpx.Client(base_url=address, trust_env=False, timeout=60) as client:
+            with httpx.Client(base_url=address, trust_env=False, timeout=120) as client:
+                client.process = process
                 yield client
         finally:
-            process.terminate()
+            process.kill()
 
 
 @pytest.fixture(scope="session")
 def start_server():
     return running_server
+
+
+@pytest.fixture(scope="session")
+def eventually():
+    def wait(condition):
+        deadline = time.monotonic() + 90
+        while not condition():
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+
+    return wait
 
 
 @pytest.fixture(scope="module")

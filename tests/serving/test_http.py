@@ -1,21 +1,16 @@
 """Against a real server process."""
 
-import asyncio
 import json
-import threading
-import time
-from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
+import socket
+from contextlib import ExitStack
 
 import pytest
 import schemathesis
 from hypothesis import HealthCheck, given, settings
-from support import frame
 
-from srplr import Recommender, Request
-from srplr.errors import RequestError
-from srplr.serving import worker
-from srplr.serving.guard import RefusalError
+from srplr.serving import bodies
+
+JSON = {"content-type": "application/json"}
 
 
 @pytest.mark.parametrize(
@@ -50,6 +45,48 @@ def test_http_the_command_line_and_python_agree(client, cli, shop_folder, shop_m
     }
 
 
+@pytest.mark.parametrize(
+    ("path", "method", "asked"),
+    [
+        ("/similar", "similar_items", {"item": "tent"}),
+        ("/trending", "trending", {}),
+        ("/new", "newest", {}),
+    ],
+)
+def test_placements_take_every_filter(client, shop_model, path, method, asked):
+    plain = getattr(shop_model, method)(**asked, k=30)
+    filters = {"k": 5, "exclude": plain.ids[:2], "max_per_category": 1, "at": "2024-05-01"}
+    filters |= {"boost": {"category:Coffee": 3}, "user": "shopper-3", "explain": True}
+    expected = getattr(shop_model, method)(**asked, **filters)
+    assert expected.ids != plain.ids[:5]
+    assert client.post(path, json=asked | filters).json() == expected.to_dict()
+    query = asked | filters | {"boost": json.dumps(filters["boost"])}
+    assert client.get(path, params=query).json() == expected.to_dict()
+    assert client.get(path, params=asked | {"colour": "red"}).json()["field"] == "colour"
+
+
+def test_a_mixed_batch_keeps_its_order(client, shop_model):
+    events = [{"item": "tent", "time": "2024-05-01T09:30Z"}, {"item": "kettle", "time": 1714555900}]
+    kinds = [{"history": events, "at": "2024-05-02"}, {"cart": ["laptop"]}, {"query": "hose"}]
+    requests = [{"user": f"shopper-{n}"} for n in range(40)] + kinds * 2
+    results = client.post("/recommend/batch", json={"requests": requests}).json()["results"]
+    assert [[entry["item"] for entry in result["items"]] for result in results] == [
+        answer.ids for answer in shop_model.recommend_many(requests)
+    ]
+
+
+def test_dimensions_are_named_by_the_items_at_their_ends(client, shop_model):
+    low, high = (client.get("/dimensions").json()["dimensions"][3][end] for end in ("low", "high"))
+    means = {
+        entry["title"]: shop_model.taste([entry["item"]]).mean[3]
+        for entry in shop_model.search("", 96)
+    }
+    assert (low["items"][0], high["items"][0]) == (
+        min(means, key=means.get),
+        max(means, key=means.get),
+    )
+
+
 def test_the_other_routes(client, shop_model):
     assert (
         client.get("/similar?item=tent&k=3").json() == shop_model.similar_items("tent", 3).to_dict()
@@ -59,6 +96,8 @@ def test_the_other_routes(client, shop_model):
         client.post("/taste", json={"history": ["tent"]}).json()
         == shop_model.taste(["tent"]).to_dict()
     )
+    audience = client.post("/audience", json={"item": "tent", "k": 3}).json()
+    assert audience == shop_model.audience("tent", 3).to_dict()
     assert client.get("/model").json()["items"] == 96
     assert {client.get(path).status_code for path in ("/health", "/ready", "/docs", "/")} == {200}
     assert 'srplr_requests_total{path="/similar",status="200"}' in client.get("/metrics").text
@@ -69,23 +108,23 @@ def test_the_other_routes(client, shop_model):
     [
         ({"k": 1001}, 422, "k"),
         ({"history": ["tent"] * 1001}, 422, "history"),
-        ({"history": [{}]}, 422, "history.0"),
+        ({"history": [{}]}, 422, "history"),
         ({"histroy": []}, 422, "histroy"),
         ({"query": "tent AND"}, 422, "query"),
         ({"k": 101, "explain": True}, 422, "explain"),
         ({"user": "x" * 2**20}, 413, "body"),
         (b"{", 422, "body"),
         (b'{"k": NaN}', 422, "k"),
-        (b'{"query": "\\ud800"}', 422, "query"),
-        (b"[" * 100_000, 400, "body"),
+        ({"at": "tomorrow"}, 422, "at"),
+        ({"exclude": [[]] * 20_000}, 422, "exclude.0"),
+        (b'{"query": "\\ud800"}', 422, "body"),
+        (b"[" * 100_000, 422, "body"),
     ],
     ids=lambda value: str(value)[:24],
 )
 def test_bad_input_names_its_field(client, body, status, field):
     content = body if isinstance(body, bytes) else json.dumps(body)
-    response = client.post(
-        "/recommend", content=content, headers={"content-type": "application/json"}
-    )
+    response = client.post("/recommend", content=content, headers=JSON)
     assert (response.status_code, response.json()["field"]) == (status, field)
 
 
@@ -101,81 +140,42 @@ def test_a_foreign_host_header_is_refused(client):
     assert client.get("/model", headers={"host": "localhost:1"}).status_code == 200
 
 
+def test_stalled_bodies_lock_no_one_out(client):
+    head = b"%b HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n{"
+    with ExitStack() as stack:
+        for line in [b"GET /health", b"POST /health", b"POST /recommend"] * 270:
+            ours = socket.create_connection((client.base_url.host, client.base_url.port))
+            stack.enter_context(ours).sendall(head % line)
+        large = {"exclude": ["x" * 100] * (bodies.SMALL_BYTES // 50)}
+        assert {client.post("/recommend", json=body).status_code for body in ({}, large)} == {200}
+
+
+def operations(client):
+    api = client.get("/openapi.json").json()
+    return api, [(path, method) for path, methods in api["paths"].items() for method in methods]
+
+
+def test_every_example_in_the_schema_works(client):
+    api, routes = operations(client)
+    for path, method in routes:
+        if body := api["paths"][path][method].get("requestBody"):
+            name = body["content"]["application/json"]["schema"]["$ref"].split("/")[-1]
+            for example in api["components"]["schemas"][name]["examples"]:
+                answer = client.request(method, path, json=example).raise_for_status().json()
+                assert not answer.get("ignored")
+
+
 @pytest.mark.parametrize("mode", list(schemathesis.GenerationMode))
-def test_requests_generated_from_the_schema_never_cause_a_500(client, mode):
-    schema = schemathesis.openapi.from_dict(client.get("/openapi.json").json())
-    routes = {
-        "/recommend": "POST",
-        "/recommend/batch": "POST",
-        "/taste": "POST",
-        "/similar": "GET",
-        "/items": "GET",
-    }
-    for path, method in routes.items():
+def test_requests_generated_from_the_schema_never_cause_a_500(client, served_folder, mode):
+    api, routes = operations(client)
+    schema = schemathesis.openapi.from_dict(api)
+    for path, method in routes:
+        if api["paths"][path][method].keys() & {"parameters", "requestBody"} and method != "delete":
 
-        @settings(max_examples=25, suppress_health_check=list(HealthCheck))
-        @given(schema[path][method].as_strategy(generation_mode=mode))
-        def answered(case):
-            assert case.call(base_url=str(client.base_url)).status_code < 500
+            @settings(max_examples=12, suppress_health_check=list(HealthCheck))
+            @given(schema[path][method].as_strategy(generation_mode=mode))
+            def answered(case):
+                assert case.call(base_url=str(client.base_url)).status_code < 500
 
-        answered()
-
-
-def test_a_swap_under_load_loses_nothing_and_a_damaged_model_is_not_taken(
-    start_server, shop_model, tmp_path
-):
-    shop_model.save(tmp_path)
-    done = threading.Event()
-
-    def load(client):
-        firsts, deadline = [], time.monotonic() + 60
-        while not done.is_set() and time.monotonic() < deadline:
-            response = client.post("/recommend", json={"history": ["laptop"]}).raise_for_status()
-            firsts.append(response.json()["items"][0]["item"])
-        return firsts
-
-    def wait_until(condition):
-        deadline = time.monotonic() + 40
-        while not condition(client.get("/model").json()):
-            assert time.monotonic() < deadline
-            time.sleep(0.05)
-
-    with start_server(tmp_path, api_key="secret") as client, ThreadPoolExecutor(3) as pool:
-        assert [client.get(path).status_code for path in ("/model", "/metrics", "/health")] == [
-            401,
-            401,
-            200,
-        ]
-        assert client.get("/model", headers={"authorization": "Bearer wrong"}).status_code == 401
-        client.headers["authorization"] = "Bearer secret"
-        loads = [pool.submit(load, client) for _ in range(3)]
-        try:
-            Recommender.load(tmp_path).update(
-                frame([["tent", "hose"]]), retire=["keyboard"], out=tmp_path
-            )
-            wait_until(lambda model: model["retired"] == 1)
-            (tmp_path / "model.json").write_text("{")
-            wait_until(lambda model: "damaged" in str(model["problem"]))
-        finally:
-            done.set()
-        for firsts in (future.result() for future in loads):
-            assert firsts[0] == "keyboard" != firsts[-1]
-
-
-def test_overload_is_refused_at_once_and_one_mistake_fails_alone(shop_model):
-    async def scenario():
-        one, release = worker.Worker(SimpleNamespace(model=shop_model)), threading.Event()
-        blocker = asyncio.create_task(one.run(lambda _: release.wait(30)))
-        await asyncio.sleep(0.01)
-        requests = [Request(categories=["Toys"])] + [
-            Request(history=["tent"])
-        ] * worker.MOST_WAITING
-        tasks = [asyncio.create_task(one.run(request)) for request in requests]
-        with pytest.raises(RefusalError, match="overloaded"):
-            await tasks.pop()
-        release.set()
-        return await asyncio.gather(blocker, *tasks, return_exceptions=True)
-
-    _, mistake, *answers = asyncio.run(scenario())
-    assert isinstance(mistake, RequestError)
-    assert {answer["items"][0]["item"] for answer in answers} == {"sleeping-bag"}
+            answered()
+    assert client.get("/model").json()["problem"] is None

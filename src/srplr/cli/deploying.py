@@ -14,11 +14,13 @@ def serve(
     folder: ModelFolder,
     host: Annotated[str, Option(help="Beyond loopback, SRPLR_API_KEY must be set.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, help="0 takes a free port.")] = 8000,
+    read_only: Annotated[bool, Option("--read-only", help="Refuse every write.")] = False,
 ) -> None:
-    """Serve the HTTP API and the explorer page."""
+    """Serve the HTTP API and the explorer page, and take live events."""
     from srplr.serving.server import serve as run_server
 
-    run_server(folder, host, port, os.environ.get("SRPLR_API_KEY") or None)
+    api_key, lists_key = (os.environ.get(f"SRPLR_{name}_KEY") or None for name in ("API", "LISTS"))
+    run_server(folder, host, port, api_key, lists_key=lists_key, read_only=read_only)
 
 
 def export(

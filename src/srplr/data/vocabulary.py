@@ -13,7 +13,6 @@ import numpy as np
 from srplr.data.events import Array
 
 Id = str | int
-HIDDEN = " "  # no id starts with a space
 _FLOAT_ID = re.compile(r"(-?\d+)\.0")
 
 
@@ -84,7 +83,12 @@ class Vocabulary:
     def hide(self, code: int) -> None:
         """Give the code a name that no caller can give, in place. Its old name becomes unknown."""
         del self._codes[self.ids[code]]
-        self.ids[code] = f"{HIDDEN}{code}"
+        self.ids[code] = f" {code}"  # names are stripped before they are looked up
+        self.hidden.add(code)
+
+    @cached_property
+    def hidden(self) -> set[int]:
+        return set()
 
     def add(self, name: str) -> int:
         """The name's code. An unknown name is added in place, which costs no copy."""

@@ -32,7 +32,9 @@ def with_items(log: Log, source: Source, reading: Reading | None = None) -> Log:
     """
     reading, notes = reading or log.reading, list(log.summary.notes)
     log = replace(log, summary=replace(log.summary, notes=notes))
-    return with_tables(log, open_items(source, reading, notes, log), reading)
+    joint = with_tables(log, open_items(source, reading, notes, log), reading)
+    # A few records from a program say nothing of how the next export will name its ids.
+    return replace(joint, schema=log.schema) if isinstance(source, list) else joint
 
 
 def items_source(events: Source | None, items: Source | None, reading: Reading) -> Source | None:

@@ -133,7 +133,7 @@ class Placements:
             request.length,
             request.seen or "mask",
             request.at,
-            excluded[excluded >= 0],
+            np.array([*excluded[excluded >= 0], *context.live.users.hidden], np.int64),
         )
         ids, rounded = context.live.users.ids, scores.round(SCORE_DECIMALS).tolist()
         ranked = enumerate(zip(users.tolist(), rounded, strict=True), 1)

@@ -1,23 +1,20 @@
-"""What every request passes first: host, key, load and size."""
+"""What every request passes first: host, key and origin. It is also counted here."""
 
-import asyncio
 import ipaddress
-import json
 import secrets
 import time
-from typing import Any
+from dataclasses import dataclass
+from functools import cache, lru_cache
 from urllib.parse import urlsplit
 
 from prometheus_client import CollectorRegistry, Counter, Histogram
-from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from srplr.serving.schema import MOST_BODY_BYTES
+from srplr.serving.answers import RefusalError
 
-MOST_IN_FLIGHT = 256
-BODY_SECONDS = 10
-PROBES = ("/health", "/ready")
-PUBLIC = ("/", "/docs", "/openapi.json", *PROBES)  # these, and /static, hold nothing of the model
+PUBLIC = frozenset({"/", "/docs", "/openapi.json", "/health", "/ready"})  # nothing of the model
+FILES = ("/static/", "/viewer/")
+LISTS = frozenset({"/recommend", "/recommend/batch", "/similar", "/trending", "/new", "/items"})
 _HEADERS = [
     (
         b"content-security-policy",
@@ -29,18 +26,11 @@ _HEADERS = [
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 
 
-class RefusalError(Exception):
-    def __init__(self, status: int, message: str, field: str | None = None) -> None:
-        super().__init__(message)
-        self.status, self.field = status, field
-
-    def response(self) -> Response:
-        headers = {401: {"www-authenticate": "Bearer"}, 429: {"retry-after": "1"}}.get(self.status)
-        return as_json({"error": str(self), "field": self.field}, self.status, headers)
-
-
-def as_json(value: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:
-    return Response(json.dumps(value), status, headers, "application/json")
+@dataclass(frozen=True)
+class Access:
+    local: bool = True  # listening on loopback only
+    api_key: str | None = None
+    lists_key: str | None = None
 
 
 def is_loopback(host: str) -> bool:
@@ -50,20 +40,26 @@ def is_loopback(host: str) -> bool:
         return False
 
 
+def is_write(method: str, path: str) -> bool:
+    return method in ("PUT", "DELETE") or path == "/events"
+
+
+def asks_for_a_list(method: str, path: str) -> bool:
+    return path in LISTS and not is_write(method, path)
+
+
 class Guard:
-    def __init__(
-        self, app: ASGIApp, local: bool, api_key: str | None, registry: CollectorRegistry
-    ) -> None:
-        self._app, self._local, self._key = app, local, api_key and api_key.encode()
-        self._in_flight = 0
-        self._count = Counter("srplr_requests", "Requests.", ["path", "status"], registry=registry)
-        self._seconds = Histogram(
+    def __init__(self, app: ASGIApp, access: Access, registry: CollectorRegistry) -> None:
+        self._app, self._access = app, access
+        count = Counter("srplr_requests", "Requests.", ["path", "status"], registry=registry)
+        seconds = Histogram(
             "srplr_request_seconds",
             "Time to answer.",
             ["path"],
             buckets=_BUCKETS,
             registry=registry,
         )
+        self._count, self._seconds = cache(count.labels), cache(seconds.labels)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -76,66 +72,48 @@ class Guard:
                 status, message["headers"] = message["status"], [*message["headers"], *_HEADERS]
             await send(message)
 
-        self._in_flight += 1
         try:
-            self._admit(scope)
-            await self._app(scope, await _whole_body(receive), reply)
+            self._admit(scope["method"], scope["path"], dict(scope["headers"]))
+            await self._app(scope, receive, reply)
         except RefusalError as refusal:
             await refusal.response()(scope, receive, reply)
         finally:
-            self._in_flight -= 1
-            path = getattr(scope.get("route"), "path", "other")  # never a caller's own text
-            self._count.labels(path, status).inc()
-            self._seconds.labels(path).observe(time.perf_counter() - started)
+            path = getattr(scope.get("route"), "path_format", "other")  # never a caller's text
+            self._count(path, status).inc()
+            self._seconds(path).observe(time.perf_counter() - started)
 
-    def _admit(self, scope: Scope) -> None:
-        headers, path = dict(scope["headers"]), scope["path"]
+    def _admit(self, method: str, path: str, headers: dict[bytes, bytes]) -> None:
+        access = self._access
         # A page elsewhere can point its own name at 127.0.0.1, but cannot forge this header.
-        if self._local and not is_loopback(_hostname(headers.get(b"host", b""))):
+        if access.local and not _names_loopback(headers.get(b"host", b"")):
             raise RefusalError(400, "This server answers only to a loopback name.", "Host")
-        if self._key and path not in PUBLIC and not path.startswith("/static/"):
-            given = (
-                headers.get(b"x-api-key") or headers.get(b"authorization", b"").partition(b" ")[2]
-            )
-            if not secrets.compare_digest(given, self._key):
-                raise RefusalError(401, "Send the API key as a Bearer token.", "Authorization")
-        if self._in_flight > MOST_IN_FLIGHT and path not in PROBES:
-            raise overloaded()
-        if int(headers.get(b"content-length", 0)) > MOST_BODY_BYTES:
-            raise _too_large()
+        if not access.api_key:
+            if is_write(method, path) and _is_cross_origin(headers):
+                raise RefusalError(403, "A page of another site may not write here.", "Origin")
+            return
+        if path in PUBLIC or path.startswith(FILES):
+            return
+        given = headers.get(b"x-api-key") or headers.get(b"authorization", b"").partition(b" ")[2]
+        if secrets.compare_digest(given, access.api_key.encode()):
+            return
+        if not (access.lists_key and secrets.compare_digest(given, access.lists_key.encode())):
+            message = "Wrong key." if given else "Send the API key as a Bearer token."
+            raise RefusalError(401, message, "Authorization")
+        if not asks_for_a_list(method, path):
+            raise RefusalError(403, "This key can only ask for lists.", "Authorization")
 
 
-def overloaded() -> RefusalError:
-    return RefusalError(429, "The server is overloaded. Try again shortly.")
-
-
-def _too_large() -> RefusalError:
-    return RefusalError(413, f"A body may have {MOST_BODY_BYTES:,} bytes at most.", "body")
-
-
-def _hostname(header: bytes) -> str:
+@lru_cache(16)
+def _names_loopback(host: bytes) -> bool:
     try:
-        return urlsplit("//" + header.decode("latin-1")).hostname or ""
+        return is_loopback(urlsplit("//" + host.decode("latin-1")).hostname or "")
     except ValueError:
-        return ""
+        return False
 
 
-async def _whole_body(receive: Receive) -> Receive:
-    """Read the body within the limits, and return a channel that delivers it again."""
-    body, more = bytearray(), True
-    try:
-        async with asyncio.timeout(BODY_SECONDS):
-            while more:
-                message = await receive()
-                body += message.get("body", b"")
-                more = message.get("more_body", False)
-                if len(body) > MOST_BODY_BYTES:
-                    raise _too_large()
-    except TimeoutError:
-        raise RefusalError(408, f"The body did not arrive in {BODY_SECONDS} s.", "body") from None
-    pending = [{"type": "http.request", "body": bytes(body)}]
-
-    async def replay() -> Message:
-        return pending.pop() if pending else await receive()
-
-    return replay
+def _is_cross_origin(headers: dict[bytes, bytes]) -> bool:
+    """Browsers set these headers themselves, and other programs send neither."""
+    if headers.get(b"sec-fetch-site", b"none") not in (b"same-origin", b"none"):
+        return True
+    origin = headers.get(b"origin")
+    return origin is not None and origin.partition(b"://")[2] != headers.get(b"host")

@@ -65,6 +65,11 @@ def runs(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
         yield list(run)
 
 
+def item_rows(run: Iterable[Entry]) -> list[dict[str, Any]]:
+    """The last row of each item."""
+    return list({entry.body["item"]: entry.body for entry in run}.values())
+
+
 def apply(
     model: Follower,
     journal: Journal,
@@ -76,11 +81,10 @@ def apply(
     try:
         if kind == Kind.EVENT:
             # Like events at one time are one, whether or not they are read together.
-            events = {(e.user, *e.body.values()): {"user": e.user, **e.body} for e in run}
-            model.observe(list(events.values()))
+            distinct = {(e.user, *e.body.values(), _untimed(e)): e for e in run}
+            model.observe([{"user": entry.user, **entry.body} for entry in distinct.values()])
         elif kind == Kind.ITEM:
-            rows = [entry.body for entry in run]
-            model.update(items=rows, encode_text=False, items_id_column="item")
+            model.update(items=item_rows(run), encode_text=False, items_id_column="item")
         elif delete and kind in (Kind.DELETION, Kind.SETTLED):
             for entry in run:
                 delete(entry)
@@ -94,6 +98,10 @@ def apply(
                 apply(model, journal, half, delete)
     position = max(position_of(model, journal), *(entry.position for entry in run))
     model.defaults["journals"] = model.defaults.get("journals", {}) | {journal.name: position}
+
+
+def _untimed(event: Entry) -> int | None:
+    return event.position if event.body.get("time") is None else None
 
 
 def _read_to_end(model: Follower, journal: Journal) -> None:

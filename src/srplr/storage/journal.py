@@ -23,6 +23,8 @@ JOURNAL = JOURNAL_FILES[0]
 WAIT_SECONDS = 10.0  # for another process's write
 KEPT_MICROSECONDS = 86_400 * 10**6  # receipts and settled deletions outlive a trim for a day
 _TRIM_ROWS = 2000  # in one transaction, so that servers can write in between
+# A commit waits for the operating system, and not for the disk, which `sync` does.
+_SETTINGS = ("secure_delete = ON", "synchronous = NORMAL", "wal_autocheckpoint = 10000")
 _TABLES = (
     "about (name TEXT NOT NULL, trimmed INTEGER NOT NULL)",
     "entries (position INTEGER PRIMARY KEY, kind TEXT NOT NULL, user BLOB, body BLOB)",
@@ -94,7 +96,7 @@ class Journal:
         return [_entry(*row) for row in rows]
 
     def append(self, entries: Iterable[Entry]) -> list[int | None]:
-        """Write all or none, to disk. Gives each one's position, or None for a retry."""
+        """Write all or none. Gives each one's position, or None for a retry."""
         positions: list[int | None] = []
         with self._writing():
             position, rows = self._next_position(), []
@@ -153,6 +155,11 @@ class Journal:
             self._db.executemany("INSERT INTO entries VALUES (?, ?, ?, ?)", staying)
         self.flush()
 
+    def sync(self) -> None:
+        """Put what has been committed on the disk, while others go on writing."""
+        with self._explained():
+            self._value("PRAGMA wal_checkpoint(PASSIVE)")
+
     def flush(self) -> None:
         """Empty the write-ahead log, which holds earlier versions of pages."""
         with self._explained():
@@ -162,7 +169,8 @@ class Journal:
         raise StorageError(f"Another program holds {self.path} open for reading. Close it.")
 
     def _prepare(self) -> None:
-        self._db.executescript("PRAGMA secure_delete = ON; PRAGMA synchronous = FULL")
+        for setting in _SETTINGS:
+            self._db.execute(f"PRAGMA {setting}")
         if self._value("SELECT count(*) FROM sqlite_master"):
             return
         for _ in _attempts():  # SQLite does not wait here for a second server that is starting

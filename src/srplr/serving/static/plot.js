@@ -1,7 +1,7 @@
 // Beta densities for the dimensions that the last change moved most.
 import { element } from "./dom.js";
 
-const PANELS = 8, POINTS = 60, WIDTH = 120, HEIGHT = 56, TALLEST = 4, GLIDE_MS = 450;
+const PANELS = 4, POINTS = 60, WIDTH = 240, HEIGHT = 48, TALLEST = 4, GLIDE_MS = 450;
 
 function svg(tag, attributes) {
   const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
@@ -19,7 +19,19 @@ function outline(alpha, beta) {
   return `M0,${HEIGHT} ${xs.map((x, i) => `L${x * WIDTH},${y(heights[i])}`).join(" ")} L${WIDTH},${HEIGHT}`;
 }
 
-export function drawTaste(container, before, now) {
+function end({ category, items }, side) {
+  return element("span", { className: side, title: items.join("\n") },
+    category && element("strong", {}, category), ...items.slice(0, 2).map((name) => element("span", {}, name)));
+}
+
+let plotted = null, plottedKey;
+
+// `labels[d]` names the items at the low and the high end of dimension d.
+export function drawTaste(container, now, labels) {
+  const key = JSON.stringify([now, labels]), before = plotted;
+  if (key === plottedKey) return;
+  [plotted, plottedKey] = [now, key];
+  if (!now || labels.length !== now.alpha.length) return container.replaceChildren();
   const flat = now.alpha.map(() => 1);
   const from = before?.alpha.length === flat.length ? before : { alpha: flat, beta: flat };
   const moved = (d) => Math.hypot(Math.log(now.alpha[d] / from.alpha[d]), Math.log(now.beta[d] / from.beta[d]));
@@ -27,10 +39,11 @@ export function drawTaste(container, before, now) {
 
   const curves = dimensions.map(() => svg("path", { class: "now" }));
   container.replaceChildren(...dimensions.map((d, panel) => {
-    const label = `Dimension ${d + 1}: mean ${now.mean[d].toFixed(2)}, concentration ${now.concentration[d].toFixed(1)}`;
+    const { low, high } = labels[d], nearer = now.mean[d] > labels[d].middle ? high : low;
+    const label = `Between ${low.items[0]} and ${high.items[0]}, and nearer to ${nearer.items[0]}`;
     const plot = svg("svg", { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": label });
     plot.append(svg("path", { class: "before", d: outline(from.alpha[d], from.beta[d]) }), curves[panel]);
-    return element("figure", {}, plot, element("figcaption", {}, `${d + 1}: mean ${now.mean[d].toFixed(2)}`));
+    return element("figure", {}, plot, element("figcaption", {}, end(low, "low"), end(high, "high")));
   }));
 
   const started = performance.now();
