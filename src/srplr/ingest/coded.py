@@ -108,7 +108,9 @@ def _rounded(values: pa.Array, workbook: bool) -> str | None:
         return powers[0].as_py() if len(powers) else None
     # A spreadsheet keeps 15 digits, and a float 17. Ids that were text seldom all fit in them.
     long = values.filter(pc.match_substring_regex(values, r"^[1-9]\d{15,30}$")).to_pylist()
-    shortest = (np.format_float_positional(float(text), trim="-") for text in long)
-    if long and all(re.fullmatch(r"\d{17,}|\d{15}0", text) for text in long):
-        return long[0] if list(shortest) == long else None
-    return None
+    fits = (re.fullmatch(r"\d{17,}|\d{15}0", text) and _fits_a_float(text) for text in long)
+    return long[0] if long and all(fits) else None
+
+
+def _fits_a_float(digits: str) -> bool:
+    return digits in (f"{float(digits):.0f}", np.format_float_positional(float(digits), trim="-"))

@@ -4,8 +4,11 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from srplr.data.schema import Schema
 from srplr.errors import AmbiguousData, DataError
+from srplr.ingest import cells
 from srplr.ingest import names as usual
 from srplr.ingest.names import STANDARD, USUAL, find, find_all, find_given, is_none, mostly, words
 from srplr.ingest.tables import InputTable
@@ -95,7 +98,7 @@ def infer_columns(
             choice.refused.add(role)
         elif found := find_given(table.names, name):
             choice.roles[role] = found
-        else:
+        elif role not in ("title", "category") or not find(item_keys, [name]):
             raise DataError(f"{table.name} has no column '{name}'. {_listing(table)}")
     if "year" in choice.roles:
         choice.refused.add("time")
@@ -210,12 +213,11 @@ def _by_place(choice: _Choice, _: Collection[str]) -> None:
     epochs = [name for name in choice.free if mostly(usual.is_epoch, table.values(name))]
     late = [name for name in epochs if int(name) > 2]
     times = dates or late or (epochs if len(table.names) > 2 else [])
-    if len(times) == 1 and (
-        dates or late or choice.distinct(times[0]) > 0.5 * len(table.sample("1"))
-    ):
-        found, _ = find_time(table, choice.free) if dates else ({}, [])
-        if choice.open("time"):
-            roles |= found or {"time": times[0]}
+    varied = [name for name in choice.id_like() if choice.distinct(name) > 10]
+    if len(times) == 1 and (dates or late or len(varied) > 2) and choice.open("time"):
+        roles |= (find_time(table, choice.free)[0] if dates else {}) or {"time": times[0]}
+    if len(choice.id_like()) > 2 and "1" in choice.free and _counts_rows(table, "1"):
+        roles["row"] = "1"
     ids = choice.id_like()
     kinds = [n for n in ids if choice.distinct(n) <= 20 and mostly(_EVENT_WORD, table.values(n))]
     if len(ids) > choice.open("user") + choice.open("item"):
@@ -263,6 +265,11 @@ def _fullest(choice: _Choice, names: list[str], share: float) -> str | None:
     """The first column that has at least this share of the values that the fullest has."""
     most = max(map(choice.filled, names), default=0) if len(names) > 1 else 0
     return next((name for name in names if not most or choice.filled(name) >= share * most), None)
+
+
+def _counts_rows(table: InputTable, name: str) -> bool:
+    numbers = cells.as_numbers(table.columns[name]).to_numpy(zero_copy_only=False)
+    return len(numbers) > 10 and bool((np.diff(numbers) == 1).all())
 
 
 def _is_numbered(table: InputTable, name: str) -> bool:

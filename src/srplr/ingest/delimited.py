@@ -24,15 +24,16 @@ def read_delimited(data: bytes, shape: Shape, name: str) -> dict[str, pa.Array |
     start = 0
     for _ in range(shape.skip):
         start = data.find(b"\n", start) + 1 or len(data)
-    body, separator = data[start:], shape.separator
-    quoted = separator not in ("::", SPACE) and b'"' in body
+    body: bytes | memoryview = memoryview(data)[start:]
+    separator = shape.separator
+    quoted = separator not in ("::", SPACE) and data.find(b'"', start) >= 0
     if separator == "::":
-        body, separator = body.replace(b"::", UNIT.encode()), UNIT
+        body, separator = data[start:].replace(b"::", UNIT.encode()), UNIT
     elif separator == SPACE:
         bare = re.sub(rb"(?m)^[ \t]+|[ \t]+$", b"", body)
         body, separator = re.sub(rb"[ \t]+", UNIT.encode(), bare), UNIT
     elif quoted:
-        body = _with_sound_quotes(body, shape, name)
+        body = _with_sound_quotes(data[start:], shape, name)
     table = _parse(body, separator, quoted, shape, name)
     return dict(zip(shape.names, table.columns, strict=True))
 
@@ -47,19 +48,22 @@ def _lists(data: bytes, shape: Shape) -> dict[str, pa.Array]:
     return {"user": pa.array(users, cells.TEXT), "item": pa.array(rows, pa.large_list(cells.TEXT))}
 
 
-def _parse(body: bytes, separator: str, quoted: bool, shape: Shape, name: str) -> pa.Table:
+def _parse(
+    body: bytes | memoryview, separator: str, quoted: bool, shape: Shape, name: str
+) -> pa.Table:
     """Rows with fewer cells than the header are padded, and those with more values refused."""
     uneven: dict[int, list[str]] = {}
     n_names, width = len(shape.names), max(len(shape.names), shape.width)
 
     def keep(row: pyarrow.csv.InvalidRow) -> str:
         values = row.text.split(separator)
-        if quoted and len(values) != width:
+        if quoted and (separator != "\t" or len(values) != width):
             values = _cells(row.text, 0, separator)[0]
         uneven[row.number - 1] = values
         return "skip"
 
     places = [str(place) for place in range(width)]
+    kind = pa.string() if len(body) < 2**31 else cells.TEXT
     table = pyarrow.csv.read_csv(
         pa.BufferReader(body or b"\n"),
         # Only on one thread does Arrow number the uneven rows.
@@ -70,14 +74,12 @@ def _parse(body: bytes, separator: str, quoted: bool, shape: Shape, name: str) -
             newlines_in_values=quoted,
             invalid_row_handler=keep,
         ),
-        pyarrow.csv.ConvertOptions(
-            check_utf8=False, column_types=dict.fromkeys(places, cells.TEXT)
-        ),
+        pyarrow.csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(places, kind)),
     )
     too_long = [row for row, values in uneven.items() if "".join(values[width:]).strip()]
     if uneven:
         padded = [(values + [""] * width)[:width] for values in uneven.values()]
-        added = pa.table([pa.array(c, cells.TEXT) for c in zip(*padded, strict=True)], places)
+        added = pa.table([pa.array(c, kind) for c in zip(*padded, strict=True)], places)
         late = np.zeros(len(table) + len(added), bool)
         late[list(uneven)] = True
         order = np.where(late, len(table) + np.cumsum(late), np.cumsum(~late)) - 1

@@ -186,8 +186,9 @@ def _is_blank(column: pa.Array) -> bool:
 
 
 def _role_column(table: InputTable, names: list[str], role: str, reading: Reading) -> str | None:
-    if given := getattr(reading, f"{role}_column"):
-        return None if is_none(given, names) else find_given(names, given)
+    given = getattr(reading, f"{role}_column")
+    if given and ((found := find_given(names, given)) or is_none(given)):
+        return found
     if table.layout == "headerless":
         wordy = [n for n in names if any(c.isalpha() for v in table.values(n)[:20] for c in v)]
         return next(iter(wordy[role == "category" :]), None)

@@ -25,7 +25,7 @@ def one_event_a_row(table: InputTable, roles: dict[str, str]) -> tuple[dict[str,
     Lists as long as the items' are opened beside them. Other cells hold for the whole list.
     """
     columns = {role: table.columns[name] for role, name in roles.items()}
-    lines = np.arange(len(table))
+    lines = np.arange(len(table), dtype=np.int32)
     columns["item"] = _as_lists(table, roles["item"])
     if cells.is_list(columns["item"].type):
         columns |= {role: _as_lists(table, roles[role]) for role in roles.keys() - {"item"}}

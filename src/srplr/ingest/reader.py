@@ -78,6 +78,8 @@ def _read(
 ) -> Log:
     staging = Staging(reading, earlier, notes)
     rows = staging.read(source, item_keys)
+    if len(rows.keep) > 10**6:  # or Arrow would hold on to the text's memory
+        pa.default_memory_pool().release_unused()
     _leave_out_placeholders(rows, staging, earlier)
     _choose_types(rows, staging, earlier)
     schema = staging.schema

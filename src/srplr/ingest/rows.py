@@ -2,14 +2,15 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NoReturn, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from srplr.data.events import SECOND, Array
+from srplr.data.events import DAY, SECOND, Array
+from srplr.data.moments import EARLIEST, LATEST
 from srplr.data.schema import Schema
 from srplr.data.vocabulary import type_name, without_decimals
 from srplr.errors import DataError
@@ -76,9 +77,15 @@ class RowReader:
         self.parsed: ParsedTimes | None = None
         self.doubtful: tuple[str, int, str] | None = None  # see `Schema.doubtful_rows`
 
+    @property
+    def _last_row(self) -> Array:
+        last = np.zeros(self.count, bool)
+        last[-1:] = True
+        return last
+
     def read(self) -> Rows:
         everything = np.ones(self.count, bool)
-        times, files = np.arange(self.count), np.zeros(self.count, np.int32)
+        times, files = np.zeros(0, np.int64), np.zeros(self.count, np.int32)
         rows = Rows(
             {"user": Coded.constant(ONE_PERSON, self.count)}, times, everything, everything, files
         )
@@ -107,7 +114,7 @@ class RowReader:
             rows.leave_out(
                 "repeated header", header & user.is_in([self.roles.get("user", ONE_PERSON)])
             )
-            last = np.arange(self.count) == self.count - 1
+            last = self._last_row
             rows.leave_out("totals", last & user.is_in(["Total", "TOTAL", "Grand Total", "Sum"]))
         rows.leave_out("blank item", no_item)
         rows.leave_out("blank user", no_user)
@@ -127,15 +134,16 @@ class RowReader:
             item = rows.coded["item"].values[int(rows.coded["item"].codes[-1])].as_py()
             self.doubtful = None if cut else (role, 0, item)
         elif role in ("time", "offset"):
-            cut = 4 < min(map(len, others), default=0) > len(value) + (not self.schema.line_ends)
+            form, *forms = (re.sub(r"\d", "0", text) for text in (value, *others))
+            cut = bool(forms) and all(
+                len(f) > max(len(form), 6) and f.startswith(form) for f in forms
+            )
         else:
             begins = value not in others and any(text.startswith(value) for text in others)
             cut = role is not None and begins
         if cut or (short and self.schema.line_ends):
             self.doubtful = None
-            rows.leave_out(
-                "cut off at the end of its file", np.arange(self.count) == self.count - 1
-            )
+            rows.leave_out("cut off at the end of its file", self._last_row)
 
     def _read_labels(self, rows: Rows) -> None:
         if "label" in self.roles:
@@ -178,8 +186,9 @@ class RowReader:
             columns["time"], roles = _joined_parts(columns), roles | {"time": roles["year"]}
             self.roles = roles
         if "time" not in roles and "order" not in roles:
+            rows.times = np.arange(self.count)
             if self.table.layout == "baskets":
-                rows.times = self.lines
+                rows.times = self.lines.astype(np.int64)
             elif "basket" in roles and roles["basket"] != roles.get("user"):
                 rows.times = _first_rows(Coded.of(columns["basket"]))
             return
@@ -198,7 +207,7 @@ class RowReader:
             raise DataError(f"The column '{roles[role]}' is blank. Pass --time-column none.")
         rows.leave_out("blank time", ~parsed.known)
         rows.times, self.parsed = parsed.times, parsed if rows.keep.any() else None
-        within = np.abs(rows.times) < 9e18
+        within = (rows.times > EARLIEST + DAY) & (rows.times < LATEST - DAY)
         if "offset" in roles:
             offsets = parse_offsets(columns["offset"], roles["offset"])
             self._require("offset", offsets, rows, "a clock time or a number")
@@ -206,15 +215,13 @@ class RowReader:
         elif role == "time" and "order" in roles:  # orders of one day, a nanosecond apart
             numbers = np.array(_order_numbers(columns["order"]).fill_null(0))
             rows.times = rows.times + numbers % SECOND * within
-        if role == "order" and self.parsed:
-            self.parsed = replace(self.parsed, form="number")
 
     def _require(self, role: str, parsed: ParsedTimes, rows: Rows, kind: str) -> None:
         if len(unknown := np.flatnonzero(~parsed.known & rows.keep)):
             said = cells.without_missing(cells.as_text(self.columns[role].take(unknown))).is_valid()
             bad = unknown[cells.mask(said)]
             if self.table.open_end and bad.tolist() == [self.count - 1] and self.count > 1:
-                rows.leave_out("cut off at the end of its file", np.arange(self.count) == bad[0])
+                rows.leave_out("cut off at the end of its file", self._last_row)
             elif len(bad):
                 self._refuse(role, int(bad[0]), kind)
 

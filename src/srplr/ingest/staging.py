@@ -27,7 +27,10 @@ class Staging:
         before = given_columns(earlier.reading) if earlier else {}
         given = given_columns(reading) if earlier else {}
         self.renamed = {role: name for role, name in given.items() if name != before.get(role)}
-        self.unmet = {role for role, name in self.renamed.items() if not is_none(name)}
+        self.unmet = {role for role, name in self.renamed.items() if not is_none(name)} - {
+            "title",
+            "category",
+        }
 
     def read(self, source: Source, item_keys: Collection[str]) -> Rows:
         parts: list[Rows | RowReader] = []
@@ -67,7 +70,11 @@ class Staging:
             reading.layout,
             self.schema.layout,
             reading.encoding,
-            bool(self.earlier and reading.encoding and reading is self.earlier.reading),
+            bool(
+                self.earlier
+                and reading.encoding
+                and reading.encoding == self.earlier.reading.encoding
+            ),
             reading.sql,
         )
 

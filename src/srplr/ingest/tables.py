@@ -183,6 +183,7 @@ def _as_utf8(file: sources.File, how: Opening) -> bytes:
     encoding, option = how.encoding or json.detect_encoding(file.data), how.option_prefix
     try:
         data = file.data.decode(encoding).removeprefix("\ufeff").encode()
+        data = file.data if data == file.data else data  # one copy in memory, not two
     except LookupError:
         raise SettingsError(f"There is no encoding called '{encoding}'.") from None
     except UnicodeError as error:

@@ -51,6 +51,10 @@ def parse_times(
         return _by_format(cells.as_text(column), time_format)
     if pa.types.is_integer(kind):
         return _from_numbers(cells.whole(column), name, form, unit)
+    if kind in (pa.string(), cells.TEXT):
+        with suppress(pa.ArrowInvalid):  # the quick way, where every value is an integer
+            column[:100].cast(pa.int64())
+            return _from_numbers(cells.whole(column.cast(pa.int64())), name, form, unit)
     text = cells.as_text(column)
     sample = cells.without_missing(text.drop_null()[:: max(len(text) // 200, 1)]).drop_null()
     if cells.numerals(sample).null_count < len(sample) / 2:
@@ -87,7 +91,7 @@ def _from_numbers(
     if not len(sample):
         return ParsedTimes(np.zeros(len(sizes), np.int64), known, form or "number", unit)
     middle = float(np.quantile(sample, 0.5, method="higher"))
-    if form != "number" or unit is None:
+    if form != "number":
         days = [f"{size:.0f}" for size in sample.tolist()]
         compact = re.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d(\d{4}|\d{6})?", f"{middle:.0f}")
         if compact and np.mean([moments.parse_day(day) is not None for day in days]) > 0.9:
@@ -104,10 +108,12 @@ def _from_numbers(
     # Each epoch shows its own unit, so that one wild value cannot change the others.
     usual = moments.epoch_unit(middle)
     times = _exactly(column, sizes, usual)
-    places = np.searchsorted(moments.UNIT_LIMITS, np.abs(sizes), "right")
-    for place in np.unique(places[places != moments.UNITS.index(usual)]):
-        rows = np.flatnonzero(places == place)
-        times[rows] = _exactly(column.take(rows), sizes[rows], moments.UNITS[place])
+    ends = np.searchsorted(moments.UNIT_LIMITS, [sizes.min(), np.abs(sizes).max()], "right")
+    if ends[0] != ends[1]:
+        places = np.searchsorted(moments.UNIT_LIMITS, np.abs(sizes), "right")
+        for place in np.unique(places[places != moments.UNITS.index(usual)]):
+            rows = np.flatnonzero(places == place)
+            times[rows] = _exactly(column.take(rows), sizes[rows], moments.UNITS[place])
     return ParsedTimes(times, known, "epoch", usual)
 
 
