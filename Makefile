@@ -12,7 +12,7 @@ test: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
+	$(BIN)/pytest -q -rfEs --numprocesses 2 --dist loadfile
 
 # After upgrading packages in .venv and passing the tests, record the new versions.
 constraints:

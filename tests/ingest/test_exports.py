@@ -81,6 +81,7 @@ EXPORTS = {
     "kanji": lines("user,item,time", "{u},{i},{t:%Y年%m月%d日 %T}"),
     "half-empty user": "user_id,anonymous_id,item,ts\n"
     + "".join(f"{'m' + u if int(u) % 3 else ''},{u},{i},{t.timestamp():.0f}\n" for u, i, t in ROWS),
+    "prefixed names": lines("shop_customer_id,dim_product_id,ts", "{u},{i},{s}"),
     "the one other id": lines("user_id,dish_id,store_id,date", "{u},{i},{n},{t:%F %T}"),
     "stray quotes": lines("user\titem\ttime\tsong", '{u}\t{i}\t{s}\t"Open {n}')
     .replace('"Open 9\n', 'Mix 12"\n')

@@ -10,7 +10,17 @@ from srplr.data.schema import Schema
 from srplr.errors import AmbiguousData, DataError
 from srplr.ingest import cells
 from srplr.ingest import names as usual
-from srplr.ingest.names import STANDARD, USUAL, find, find_all, find_given, is_none, mostly, words
+from srplr.ingest.names import (
+    STANDARD,
+    USUAL,
+    find,
+    find_all,
+    find_ending,
+    find_given,
+    is_none,
+    mostly,
+    words,
+)
 from srplr.ingest.tables import InputTable
 from srplr.ingest.time_columns import parse_times
 from srplr.ingest.time_roles import CALENDAR_PARTS, find_time, has_only_days
@@ -26,6 +36,7 @@ _NO_ID_NAME = re.compile(
     r"\b(event|row|log|record|review|category|channel|store|shop|brand|country|type|zip|postal"
     r"|artist|album|ms|duration|played|price|skipped|shuffle|reason|platform|offline|mbid)\b"
 )
+_PERSON = re.compile(r"user|cust|member|visitor|client")
 _REVIEW_NAME = re.compile(r"review|helpful|verified|^text$")
 _FRACTION = re.compile(r"-?\d{1,4}\.\d*[1-9]\d*")
 _BINARY = re.compile(r"(?i)-?[01](\.0+)?|true|false|yes|no")
@@ -166,12 +177,13 @@ def needed_roles(reading: Reading) -> set[str]:
 
 def _by_name(choice: _Choice, item_keys: Collection[str]) -> None:
     table, roles = choice.table, choice.roles
-    items = find_all(choice.free, USUAL["item"])
+    items = find_all(choice.free, USUAL["item"]) or find_ending(choice.free, USUAL["item"])
     items = [name for name in items if not mostly(usual.is_date, table.values(name))]
     shared = [name for name in items if find(item_keys, usual.name_forms(name))]
     choice.offer("item", _fullest(choice, shared + items, 0.5))
-    people = find_all(choice.free, USUAL["user"])
-    person, session = _fullest(choice, people, 0.9), find(choice.free, USUAL["session"])
+    people = find_all(choice.free, USUAL["user"]) or find_ending(choice.free, USUAL["user"])
+    sessions = find_all(choice.free, USUAL["session"]) or find_ending(choice.free, USUAL["session"])
+    person, session = _fullest(choice, people, 0.9), next(iter(sessions), None)
     if person and session and choice.filled(person) <= 0.55 * choice.filled(session):
         person = None
     basket = find(choice.free, USUAL["basket"])
@@ -190,14 +202,19 @@ def _by_name(choice: _Choice, item_keys: Collection[str]) -> None:
     _offer_optional(choice)
 
     others = [name for name in choice.id_like() if name not in (*people, *items, session)]
-    others = [name for name in others if not _NO_ID_NAME.search(words(name))]
+    others = [
+        name
+        for name in others
+        if _PERSON.search(words(name)) or not _NO_ID_NAME.search(words(name))
+    ]
     named = [name for name in others if _ID_NAME.search(words(name)) and words(name) != "id"]
     if choice.open("item"):
         if "user" in roles and len(named) == 1:
             roles["item"] = named[0]
         elif "title" in roles and not set(named) - {roles.get("user")}:
             roles["item"] = roles.pop("title")
-    others = [name for name in others if name != roles.get("item") and choice.distinct(name) > 1]
+    others = [name for name in others if name != roles.get("item")]
+    others = [name for name in others if choice.distinct(name) > 1 or len(table) < 10]
     guesses = [name for name in named + others if name in others]
     if choice.open("user") and (others or "time" not in roles):
         problem = "no column has a usual name for the user ('none' is for one person's log)"

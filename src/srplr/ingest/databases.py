@@ -8,7 +8,7 @@ import pyarrow as pa
 from srplr.errors import DataError, without_secrets
 
 _ADDRESS = re.compile(r"(postgres(?:ql)?|sqlite)(?:\+\w+)?://(.*)", re.DOTALL)
-SQLITE_ROWS = 2**31 - 1  # in a batch; the driver takes a column's type from its first batch
+SQLITE_ROWS = 2**20  # in a batch; the driver takes a column's type from its first batch
 
 
 def is_database(source: object) -> bool:

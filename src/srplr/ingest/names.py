@@ -117,6 +117,13 @@ def find(names: Iterable[str], wanted: Iterable[str]) -> str | None:
     return next(iter(find_all(names, wanted)), None)
 
 
+def find_ending(names: Iterable[str], wanted: Sequence[str]) -> list[str]:
+    """The column, if only one, whose last two words are a wanted name: hashed_user_id."""
+    endings = {name: "".join(words(name).split()[-2:]) for name in names}
+    found = [name for name, ending in endings.items() if ending in wanted]
+    return found if len(found) == 1 else []
+
+
 def find_given(names: Sequence[str], given: str) -> str | None:
     return given if given in names else find(names, [given])
 
