@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from functools import cached_property
 from types import SimpleNamespace
 
 import pytest
@@ -118,6 +119,19 @@ def test_a_step_never_spans_two_catalogues_and_ends_though_they_keep_changing(pl
 
     live.advance = change
     assert play(lambda shared: shared.run([step, step], staying)) == [1, 1]
+
+
+def test_a_job_does_not_stop_inside_a_cached_property(play, live):
+    class Index:
+        @cached_property
+        def turns_while_built(self):
+            before = len(turns)
+            pause()
+            return len(turns) - before
+
+    turns = []
+    live.advance = lambda: turns.append(None)
+    assert play(lambda shared: shared.run([lambda _: Index().turns_while_built], staying)) == [0]
 
 
 def test_overload_is_refused_at_once_and_one_mistake_fails_alone(play):

@@ -49,6 +49,7 @@ class Lookup:
         as_titles = not among_ids and (typed or any(c is None and loosely(n) for n, c in pairs))
         found = Resolved()
         for place, (name, code) in enumerate(pairs):
+            pause()
             if code is None and among_ids and name.isdigit():  # a new item, not the film 2012
                 matches = self._titles.exactly(name)
             else:

@@ -4,8 +4,10 @@ from collections import Counter
 from typing import Any
 
 import numpy as np
+import torch
 
 from srplr.data.catalogue import Catalogue
+from srplr.data.events import ANONYMOUS
 from srplr.pausing import pause
 from srplr.recommender import Recommender
 
@@ -15,10 +17,13 @@ PLOTTED_ITEMS, END_ITEMS, NAMED_ITEMS = 300, 12, 5
 def label_dimensions(model: Recommender) -> list[dict[str, Any]]:
     popularity, catalogue = model._live.log.events.popularity, model._live.catalogue
     codes = np.argsort(-popularity, kind="stable")[: min(PLOTTED_ITEMS, (popularity > 0).sum())]
-    means = []
-    for code in codes.tolist():
-        pause()
-        means.append(model.taste([catalogue.ids[code]]).mean.numpy())
+    alone = model._live.histories(
+        np.full(len(codes), ANONYMOUS), [[(c, None, None)] for c in codes]
+    )
+    with torch.inference_mode():
+        tastes = model._engine.pipeline.taste(alone)
+    if tastes is None:
+        return []
     usual = _shares(catalogue, codes.tolist())
 
     def end(nearest: list[int]) -> dict[str, Any]:
@@ -31,7 +36,7 @@ def label_dimensions(model: Recommender) -> list[dict[str, Any]]:
         }
 
     labels = []
-    for values in np.stack(means).T:
+    for values in tastes.mean.cpu().numpy().T:
         pause()
         order = codes[np.argsort(values)].tolist()
         low, high = end(order[:END_ITEMS]), end(order[::-1][:END_ITEMS])

@@ -9,6 +9,8 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
+from functools import cached_property
+from traceback import walk_stack
 from typing import Any
 
 from srplr.pausing import on_pause
@@ -45,7 +47,7 @@ class Job:
 
     async def advance(self, threads: Executor) -> None:
         """Run until the first pause after a slice's time, or to the end."""
-        began = time.perf_counter()
+        began, used = time.perf_counter(), time.process_time()
         self._until = began + SLICE_SECONDS
         self._stopped.clear()
         if self.started:
@@ -54,7 +56,8 @@ class Job:
             self.started = True
             threads.submit(self._work)
         await self._stopped.wait()
-        self.seconds += time.perf_counter() - began
+        # On a busy machine, the time spent waiting for a core is not the caller's doing.
+        self.seconds += min(time.perf_counter() - began, time.process_time() - used)
 
     def abandon(self, reason: Exception) -> None:
         """Answer with `reason`. The work ends at its next pause."""
@@ -96,7 +99,7 @@ class Job:
             raise _Outdated
 
     def _give_way(self) -> None:
-        if time.perf_counter() >= self._until and not self.answer.done():
+        if time.perf_counter() >= self._until and not (self.answer.done() or _filling_a_cache()):
             self._loop.call_soon_threadsafe(self._stopped.set)
             self._resume.acquire()
         if self.answer.done():
@@ -106,3 +109,8 @@ class Job:
         settle([self.answer], [outcome])
         self.finished = True
         self._stopped.set()
+
+
+def _filling_a_cache() -> bool:
+    """Python 3.11 holds a lock meanwhile, on which the next request could hang for good."""
+    return any(frame.f_code is cached_property.__get__.__code__ for frame, _ in walk_stack(None))

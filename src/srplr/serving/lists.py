@@ -27,7 +27,7 @@ def add_routes(app: FastAPI, scheduler: Scheduler) -> None:
         return await scheduler.answer(partial(_lists, [body]), call)
 
     @app.post("/recommend/batch", tags=["Lists"], response_model=schema.Results)
-    async def recommend_batch(body: schema.Batch, call: Call) -> Response:
+    async def recommend_batch(body: schema.BatchRequest, call: Call) -> Response:
         """`results` holds one list for each of `requests`, in order."""
         steps = [partial(_lists, part) for part in _parts(body.requests, scheduler.together)]
         return as_json(b'{"results":[%b]}' % b",".join(await scheduler.run(steps, call.receive)))

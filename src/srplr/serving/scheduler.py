@@ -164,7 +164,8 @@ class Scheduler:
         try:
             return [encoded(one.to_dict()) for one in self._live.model.recommend_many(requests)]
         except Exception as error:  # one caller's mistake must not fail the others
-            return [error] if len(requests) == 1 else [self._lists([one])[0] for one in requests]
+            half = len(requests) // 2
+            return self._lists(requests[:half]) + self._lists(requests[half:]) if half else [error]
 
     async def _advance(self, job: Job) -> None:
         if job.started or not job.answer.done():

@@ -82,7 +82,7 @@ class ListRequest(Body, Request):
         return self
 
 
-class Batch(Body):
+class BatchRequest(Body):
     requests: list[ListRequest] = Field(min_length=1, fail_fast=True)
 
     @model_validator(mode="after")
@@ -217,7 +217,7 @@ EXAMPLES: dict[str, list[dict[str, Any]]] = {  # in the ids of `srplr demo`
         {"cart": ["tent", "kettle"], "variety": 0.5},
         {"query": '(laptop OR tablet) AND NOT "gaming mouse"'},
     ],
-    "Batch": [{"requests": [{"user": "shopper-3"}, {"history": ["tent"], "k": 3}]}],
+    "BatchRequest": [{"requests": [{"user": "shopper-3"}, {"history": ["tent"], "k": 3}]}],
     "Filters": [{"k": 5, "categories": ["Camping"]}],
     "SimilarRequest": [{"item": "tent", "k": 5, "exclude": ["kettle"]}],
     "TasteRequest": [{"history": ["tent"], "dislikes": ["tamper"]}],
