@@ -84,7 +84,9 @@ def as_text(result: dict[str, Any]) -> str:
         ]
         rows.append(["coverage", *(f"{side['coverage']:.4f}" for side in sides)])
         header = ["Metric", *(f"{name} [95%]" for name in names)]
-        tables.append(Table(view_title(view, {model: served}), header, rows))
+        gain = interval(**result["best_simple"]["gain"], signed=True)
+        note = f"NDCG@10 of {model} minus {names[1]}, paired over users: {gain}" * (view == served)
+        tables.append(Table(view_title(view, {model: served}), header, rows, note))
     return "\n\n".join([result["verdict"], in_words(result["protocol"]), *map(str, tables)])
 
 

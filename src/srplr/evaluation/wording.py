@@ -22,14 +22,13 @@ def metric_label(name: str) -> str:
 
 
 def against(name: str, theirs: float, gain: Estimate) -> str:
-    """Such as '18% better than trending (NDCG@10 0.1300 against 0.1100; 95%: +12% to +24%)'."""
-    figures = f"NDCG@10 {theirs + gain.mean:.4f} against {theirs:.4f}"
+    """Such as '18% better than trending (NDCG@10 0.1300 against 0.1100)', by the interval."""
     side = ("not clearly different from", "better than", "worse than")[gain.sign]
-    if theirs <= 0:
-        return f"{side} {name} ({figures})"
-    mean, low, high = (value / theirs for value in gain)
-    size = f"{abs(mean):.0%} " if gain.sign and abs(mean) >= 0.005 else ""
-    return f"{size}{side} {name} ({figures}; 95% interval {low:+.0%} to {high:+.0%})"
+    if gain.sign and 0.005 * theirs <= abs(gain.mean) <= theirs:
+        side = f"{abs(gain.mean) / theirs:.0%} {side}"
+    elif gain.sign and gain.mean > theirs > 0:
+        side = f"{1 + gain.mean / theirs:,.1f} times as good as"
+    return f"{side} {name} (NDCG@10 {abs(theirs + gain.mean):.4f} against {theirs:.4f})"
 
 
 def view_title(view: str, served: Mapping[str, str]) -> str:

@@ -13,7 +13,7 @@ from srplr.pipeline.statistics import Estimate
 
 def write_report(result: Backtest, path: Path) -> None:
     sections = [
-        Section("Beside your lists", tables=result.beside_lists()),
+        Section("", tables=result.beside_lists()),
         Section(
             "Beside simple recommenders",
             plots=_over_time(result),
@@ -45,7 +45,7 @@ def _over_time(result: Backtest) -> list[Plot]:
         axes.xaxis.set_major_locator(locator := AutoDateLocator(maxticks=8))
         axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
     figure.legend(
-        *row[0].get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False
+        *row[0].get_legend_handles_labels(), loc="outside lower center", ncols=6, frameon=False
     )
     return [Plot.of(figure, "NDCG@10 over time")]
 

@@ -42,12 +42,12 @@ class Backtest:
     @property
     def verdict(self) -> str:
         whole, novel = self.groups["all"], self.groups.get("new_to_user")
-        clauses = [_against(whole, f"the best simple recommender, {whole['best']}")]
-        if novel:
-            clauses[0] += f", and on targets new to the user {_against(novel, novel['best'])}"
+        text = _against(whole, f"the best simple recommender, {whole['best']}")
         if self.lists:
-            clauses.insert(0, _against(self.lists["all"], LISTS))
-        return f"Replayed in time, {self.model} was {'; it was '.join(clauses)}."
+            text = f"{_against(self.lists['all'], LISTS)} and {text}"
+        if novel:
+            text += f"; on targets new to the user, it was {_against(novel, novel['best'])}"
+        return f"Replayed in time, {self.model} was {text}."
 
     @property
     def method(self) -> str:
