@@ -85,7 +85,10 @@ def test_an_item_that_training_never_met_can_be_repeated():
 def test_evaluate_compares_with_the_best_simple_recommender():
     result = srplr.evaluate(frame(ring()), "popular")
     simple = result["best_simple"]
-    assert (simple["name"], simple["seen_masked"]["ndcg@10"]) == ("co-occurrence", 1)
+    assert (simple["name"].partition(",")[0], simple["seen_masked"]["ndcg@10"]) == (
+        "co-occurrence",
+        1,
+    )
     assert simple["gain"]["mean"] == pytest.approx(result["seen_masked"]["ndcg@10"] - 1)
     assert "worse than the best simple recommender, co-occurrence" in result["verdict"]
 

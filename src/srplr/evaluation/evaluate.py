@@ -18,6 +18,7 @@ from srplr.evaluation.protocol import (
     target_names,
 )
 from srplr.evaluation.runs import VIEWS, means, metric_names, run
+from srplr.evaluation.simple import has_use, simple_pipeline
 from srplr.evaluation.wording import against, view_title
 from srplr.ingest.inspection import describe, short_form
 from srplr.ingest.reader import read_log
@@ -26,7 +27,7 @@ from srplr.pipeline.metrics import DEPTH, Outcomes
 from srplr.pipeline.statistics import estimate
 from srplr.progress import Reporter
 from srplr.recipes import settings_for
-from srplr.recipes.baselines import counting_pipeline, simple_lists
+from srplr.recipes.baselines import simple_lists
 from srplr.settings import Reading, separate, validated
 from srplr.tabular import Table, interval
 
@@ -122,14 +123,14 @@ def _best_simple(
     protocol: Protocol, served: str, target_events: Collection[str]
 ) -> tuple[str, dict[str, Outcomes]]:
     """The best is chosen on the test cases themselves, which flatters it."""
-    counts, cases = counting_pipeline(protocol.visible, target_events), protocol.cases
+    counts, cases = simple_pipeline(protocol.visible, target_events), protocol.cases
 
     def judged(lists: Array) -> Outcomes:
         coverage = len(np.unique(lists[lists >= 0])) / len(protocol.visible.items)
         return Outcomes(cases.is_target(lists), cases.sizes, protocol.people, coverage)
 
     lists = {v: simple_lists(counts, cases.histories, DEPTH, mask) for v, mask in VIEWS.items()}
-    names = [name for name in lists[served] if not (VIEWS[served] and name.startswith("own items"))]
+    names = [name for name in lists[served] if has_use(name, VIEWS[served])]
     best = max(names, key=lambda name: judged(lists[served][name]).metric("ndcg@10").mean())
     return best, {view: judged(own[best]) for view, own in lists.items()}
 

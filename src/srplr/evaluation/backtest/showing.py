@@ -9,11 +9,12 @@ import numpy as np
 
 from srplr.data.events import Array
 from srplr.evaluation.backtest.replay import Replay, Slice
+from srplr.evaluation.simple import has_use, simple_pipeline
 from srplr.pipeline.metrics import DEPTH
 from srplr.pipeline.top import NO_ITEM
 from srplr.placements.request import Entry
 from srplr.progress import Reporter
-from srplr.recipes.baselines import counting_pipeline, simple_lists
+from srplr.recipes.baselines import simple_lists
 from srplr.recommender import Recommender
 
 
@@ -64,7 +65,7 @@ def by_counting(
     for now in replay.slices():
         if now.start == now.period_start:
             known = replace(replay.log, events=events.select(events.times < now.start))
-            counts = counting_pipeline(known, target_events)
+            counts = simple_pipeline(known, target_events)
         for mask in {mask_seen, True}:
             for name, lists in simple_lists(counts, histories[now.rows], DEPTH, mask).items():
                 if name not in shown:
@@ -73,7 +74,7 @@ def by_counting(
         if not now.ends_period:
             new = later[(events.times[later] >= now.start) & (events.times[later] < now.end)]
             counts.observe(*events.around(new, until_newest=True))
-    return {n: s for n, s in shown.items() if not (mask_seen and n.startswith("own items"))}
+    return {n: s for n, s in shown.items() if has_use(n, mask_seen)}
 
 
 def _requests(replay: Replay, now: Slice) -> Iterator[dict[str, Any]]:

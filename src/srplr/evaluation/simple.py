@@ -1,0 +1,89 @@
+"""The simple recommenders of an evaluation: the model's own counts, and plain co-occurrence.
+
+The rules that a model counts are made to feed a ranker. Alone, they can lose to the few lines
+that a user would write, and would then make too easy a rival.
+"""
+
+from collections.abc import Collection
+
+import numpy as np
+from scipy.sparse import csr_array, diags_array
+
+from srplr.data.events import Array, Events, Histories
+from srplr.data.log import Log
+from srplr.pipeline.pipeline import Pipeline
+from srplr.recipes.baselines import counting_pipeline
+from srplr.signals import Signal, View
+
+WINDOW, BACKWARDS = 10, 0.5  # events that a pair may span; the weight of "B, then A"
+HALF_LIVES = {"recent": 0.025, "all": np.inf}  # as shares of the log's events
+FADES = (0.6, 0.95)  # of a history's events, a step
+MOST_EVENTS, MOST_HISTORY = 3_000_000, 2000  # the newest that count
+
+
+def simple_pipeline(log: Log, target_events: Collection[str]) -> Pipeline:
+    """For `simple_lists`. `Pipeline.observe` keeps it current."""
+    signals = list(counting_pipeline(log, target_events).signals.values())
+    pairs = Cooccurrence(signals[0].settings)
+    pairs.count(log)
+    return Pipeline([*signals, pairs], None, log)
+
+
+def has_use(name: str, mask_seen: bool) -> bool:
+    return not (mask_seen and name.startswith("own items"))
+
+
+class Cooccurrence(Signal):
+    """How often B came near A in one user's events, over the root of A's total."""
+
+    name = "cooccurrence"
+
+    def count(self, log: Log) -> None:
+        events = log.events
+        newest_first = np.argsort(events.times, kind="stable")[::-1][:MOST_EVENTS]
+        kept = list(HALF_LIVES) if log.dated else ["all"]
+        self._half_lives = {name: HALF_LIVES[name] * len(events) for name in kept}
+        self._counts = dict.fromkeys(kept, csr_array((events.n_items,) * 2, dtype=np.float32))
+        self._add(events, newest_first)
+
+    def observe(self, events: Events, is_new: Array) -> None:
+        new = np.flatnonzero(is_new)
+        self._add(events, new[np.argsort(-events.times[new], kind="stable")])
+
+    def view(self, histories: Histories) -> View:
+        return _CooccurrenceView(self, histories)
+
+    def _add(self, events: Events, newest_first: Array) -> None:
+        gaps, later = np.arange(1, WINDOW + 1), newest_first[:, None]
+        earlier = np.maximum(later - gaps, 0)
+        paired = (later - gaps >= events.offsets[events.owners[later]]) & events.liked[later]
+        paired &= events.liked[earlier] & (events.items[earlier] != events.items[later])
+        ages, columns = paired.nonzero()
+        cells = events.items[earlier[paired]], events.items[newest_first[ages]]
+        self.tables = {}
+        for name, half_life in self._half_lives.items():
+            weights = (0.5 ** (ages / half_life) / np.sqrt(gaps[columns])).astype(np.float32)
+            added = csr_array((weights, cells), self._counts[name].shape)
+            faded = self._counts[name] * 0.5 ** (len(newest_first) / half_life)
+            counts = self._counts[name] = faded + added + BACKWARDS * added.T
+            self.tables[name] = diags_array((counts.sum(1) + 1) ** -0.5) @ counts
+
+
+class _CooccurrenceView(View):
+    def baselines(self) -> dict[str, Array]:
+        histories, source = self.histories.newest(MOST_HISTORY), self.histories.source
+        rows, events = histories.events()
+        ages = source.steps[histories.ends[rows] - 1] - source.steps[events]
+        found = {}
+        for fade in FADES:
+            weights = (fade**ages * source.liked[events]).astype(np.float32)
+            own = csr_array(
+                (weights, (rows, source.items[events])), (len(histories), source.n_items)
+            )
+            for name, table in self.signal.tables.items():
+                scores = own[:, : table.shape[0]] @ table
+                scores.resize(own.shape)
+                found[f"co-occurrence, in {name} events, fading by {fade} a step"] = (
+                    scores.toarray()
+                )
+        return found
