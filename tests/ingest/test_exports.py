@@ -71,6 +71,15 @@ EXPORTS = {
     "sign-up date beside the time": lines(
         "user,item,signup_date,seen_at", "{u},{i},2020-01-01,{s}"
     ),
+    "prefixed parts": lines(
+        "user,item,date_day,date_month,date_year,date_hour", "{u},{i},{t:%d,%B,%Y,%H}"
+    ),
+    "to the hour, as one number": lines("user,item,time", "{u},{i},{t:%Y%m%d%H}"),
+    "dots in the clock": lines("user,item,time", "{u},{i},{t:%F-%H.%M.%S}"),
+    "mongodb": records(lambda u, i, s: {"user": {"$oid": u}, "sku": i, "ts": {"$date": s * 1000}}),
+    "pasted": "```json\n// Events\n"
+    + records(lambda u, i, s: {"user": u, "sku": i, "ts": s})
+    + "\n```",
     "hour only": lines("user,item,time", "{u},{i},{t:%F %H}"),
     "compact": lines("user,item,time", "{u},{i},{t:%Y%m%d%H%M%S}"),
     "go": lines("user,item,time", "{u},{i},{t:%F %T} +0000 UTC"),
@@ -195,6 +204,7 @@ def test_order_numbers_order_the_baskets(prefix, day, read):
     [
         'user,items\na,"[1, 2, 3]"\nb,[4]\n',
         "user,item_ids\na,1|2|3\nb,4\n",
+        "user,item\na,1 2 3\nb,4\n",
         "user\titem\na\t['1', '2', '3']\nb\t['4']\n",
         "user\titem_id_list\na\t1 2 3\nb\t4\n",
         "user:token\titem_id_list:token_seq\titem_id:token\na\t1 2\t3\nb\t\t4\n",
@@ -210,6 +220,8 @@ def test_a_basket_a_line(read):
         read(content)
     baskets = list(events_of(read(content, layout="baskets")).values())
     assert baskets == [line.split(",") for line in content.splitlines()]
+    headed = read("Item(s),Item 1,Item 2\n2,tea,jam\n1,jam,\n", layout="baskets")
+    assert list(events_of(headed).values()) == [["tea", "jam"], ["jam"]]
 
 
 def test_the_log_of_one_person(read):

@@ -133,3 +133,11 @@ def test_the_table_outranks_the_logs_own_titles_and_the_shared_id_is_found():
         "Old 1",
     ]
     assert log.catalogue.is_listed().sum() == 1
+
+
+def test_a_table_as_people_keep_it(tmp_path):
+    rows = ["sku,genre,price", "s0,Tea,3", "s1,tea.,about 4", "s2,Tea,5", "s3,Jam,6", "Total,,14"]
+    (tmp_path / "items.csv").write_text("\n".join(rows))
+    log = read_log(EVENTS, items=tmp_path / "items.csv")
+    assert (len(log.items), values(log, "s1")) == (4, {"genre": ["Tea"], "price": None})
+    assert "'about 4' in column 'price', data row 2" in log.summary.notes[1]

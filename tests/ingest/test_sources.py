@@ -88,12 +88,13 @@ def postgresql():
             address = f"postgresql://shop:{PASSWORD}@127.0.0.1:{port}/postgres"
             tables = f"""
                 CREATE TYPE action AS ENUM ('view', 'buy');
-                CREATE TABLE events (customer_id text, sku text, created_at timestamptz, action action);
+                CREATE TABLE events (user_id text, sku text, created_at timestamptz, action action);
                 INSERT INTO events VALUES ('007', 'x', to_timestamp({T + 1}), 'buy'),
                     ('007', 'y', to_timestamp({T}), 'view'), ('7', 'x', to_timestamp({T}), 'view'),
                     ('7', 'z', to_timestamp({T + 2}), 'view');
                 CREATE TABLE products (id text, name text, price numeric(8, 2), tags text[]);
-                INSERT INTO products VALUES ('x', 'Tea', 3.5, '{{hot,green}}'), ('z', 'Jam', 2, NULL)"""
+                INSERT INTO products
+                    VALUES ('x', 'Tea', 3.5, '{{hot,green}}'), ('z', 'Jam', 2, NULL)"""
             subprocess.run([programs / "psql", "-qX", address, "-c", tables], check=True)
             yield address
 

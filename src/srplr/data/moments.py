@@ -19,9 +19,10 @@ MOMENT = (
     r"(?:(?:^|T|[ ,:_]+(?:AT |- )?)(?P<clock>\d{1,2}:\d\d(?::\d\d)?)(?:[.,](?P<fraction>\d+))?"
     r"(?P<zone>[^\d:]*(?:[+-]\d{1,2}(?::?\d\d)?)?[^\d:]*?)(?P<year> \d{4})?)?$"
 )
-NUMERIC_DAY = re.compile(r"(\d{1,2})([-/.]) ?(\d{1,2})[-/.] ?(\d{4}|\d\d)\.?(?:[T ](\d\d?))?")
+NUMERIC_DAY = re.compile(r"(\d{1,2})([-/. ]) ?(\d{1,2})[-/., ] ?(\d{4}|\d\d)\.?(?:[T ](\d\d?))?")
 _YEAR_FIRST = re.compile(
-    r"(\d{4})[-/.年 ] ?(\d\d?)[-/.月 ] ?(\d\d?)[.日]?(?:[T ](\d\d?)Z?)?"
+    r"(\d{4})[-/.年 ] ?(\d\d?)[-/.月 ] ?(\d\d?)[.日]?"
+    r"(?:[T _-](\d\d?)(?:[.H-](\d\d)(?:[.-](\d\d))?)?[HZ]?)?|(\d{4})-(0\d|1[0-2])"
     r"|(\d{4})(\d\d)(\d\d)(?:[T _-]?(\d\d)(?:(\d\d)(\d\d)?)?Z?)?"
 )
 _ZONE = re.compile(r"(?:([AP])\.?M\.?)? ?([A-Z]*) ?(?:([+-])(\d\d?):?(\d\d)?)?(?: ?[A-Z(\[].*)?")
@@ -75,6 +76,7 @@ def parse_day(text: str, order: DateOrder | None = None) -> int | None:
     """A date in upper case, perhaps with an hour or a clock that has no colons."""
     if found := _YEAR_FIRST.fullmatch(text):
         parts = [int(part) for part in found.groups() if part]
+        parts += [1] * (len(parts) == 2)  # a month
     elif found := NUMERIC_DAY.fullmatch(text):
         first, second = int(found[1]), int(found[3])
         if order is None and first != second and max(first, second) <= 12:

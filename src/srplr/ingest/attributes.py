@@ -1,6 +1,7 @@
 """The kind of a column of the items table, and its values as that kind."""
 
 import re
+import unicodedata
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +16,7 @@ from srplr.ingest.cells import TEXT
 from srplr.ingest.lists import literal_list
 from srplr.ingest.time_columns import parse_times
 
-SAMPLE = 2000
+SAMPLE, MOST_LABELS = 2000, 100_000
 MOSTLY = 0.9  # of a column's values must be numbers or dates for it to be one
 FLAGS = {
     **dict.fromkeys(["true", "yes", "y", "t", "1", "1.0"], True),
@@ -52,7 +53,7 @@ def infer_kind(name: str, column: pa.Array) -> tuple[Kind, bool]:
     if _share(text, _ADDRESS) > 0.5 or _share(text, r'^\{["\x27]') > 0.5:
         return "text", False
     vectors = _as_vectors(text)
-    if vectors.null_count <= (1 - MOSTLY) * len(text) and _share(text, r"\d[.eE]-?\d") > 0.5:
+    if _nearly_all(vectors) and _share(text, r"\d[.eE]-?\d") > 0.5:
         return "vector", True
     mean_words = pc.mean(pc.count_substring(text, " ")).as_py() + 1
     listed = cells.is_list(column.type) or name.endswith("_seq") or _share(text, r"^\[.*\]$") > 0.5
@@ -67,13 +68,13 @@ def infer_kind(name: str, column: pa.Array) -> tuple[Kind, bool]:
     ):
         return "flag", True
 
-    numeric = cells.as_numbers(text).null_count <= (1 - MOSTLY) * len(text)
+    numeric = _nearly_all(cells.as_numbers(text))
     if _ROW_NAME.match(words) and numeric:
         return "number", False
     coded = _ID_NAME.search(words) or _share(text, r"^0\d+$") > 0 or _CATEGORY_NAME.search(words)
     if not _ID_NAME.search(words) and (not numeric or _DATE_NAME.search(words)):
         orders: tuple[DateOrder, ...] = ("day-first", "month-first")
-        if any(_as_dates(text, order).null_count <= (1 - MOSTLY) * len(text) for order in orders):
+        if any(_nearly_all(_as_dates(text, order)) for order in orders):
             return "date", True
     if numeric and not coded:
         return "number", True
@@ -88,12 +89,14 @@ def infer_kind(name: str, column: pa.Array) -> tuple[Kind, bool]:
 
 def as_kind(name: str, column: pa.Array, kind: Kind, order: DateOrder | None = None) -> pa.Array:
     """The column's values, null where a cell is blank or is not of that kind."""
+    coded = _ID_NAME.search(names.words(name))
     if kind == "number":
         return cells.as_numbers(column)
     if kind == "date":
         return _as_dates(column, order)
     if kind == "categories":
-        return _as_lists(name, column)
+        lists = _as_lists(name, column)
+        return lists if coded else cells.lists_like(lists, _one_spelling(lists.flatten()))
     if kind == "vector":
         return _as_vectors(column)
     text = cells.tidy(cells.as_text(column))
@@ -101,7 +104,26 @@ def as_kind(name: str, column: pa.Array, kind: Kind, order: DateOrder | None = N
         return cells.mapped(text, lambda value: FLAGS.get(value.lower()), pa.bool_())
     if kind == "text" and cells.is_list(column.type):
         return pc.replace_substring(text, "|", " ")
-    return text
+    return _one_spelling(text) if kind == "category" and not coded else text
+
+
+def _nearly_all(values: pa.Array) -> bool:
+    return values.null_count <= max((1 - MOSTLY) * len(values), len(values) > 3)
+
+
+def _one_spelling(labels: pa.Array) -> pa.Array:
+    """Labels that differ only in case, width or a final period take their commonest spelling."""
+    coded = labels.dictionary_encode()
+    if len(coded.dictionary) > MOST_LABELS:
+        return labels
+    spellings, usual = coded.dictionary.to_pylist(), {}
+    keys = [unicodedata.normalize("NFKC", text).casefold().rstrip(".") for text in spellings]
+    counts = np.bincount(coded.indices.drop_null(), minlength=len(keys))
+    for place in np.argsort(-counts, kind="stable")[::-1].tolist():
+        usual[keys[place]] = spellings[place]
+    if len(usual) == len(keys):
+        return labels
+    return pa.array([usual[key] for key in keys], TEXT).take(coded.indices)
 
 
 def _share(text: pa.Array, pattern: str) -> float:

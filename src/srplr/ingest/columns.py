@@ -186,7 +186,8 @@ def _by_name(choice: _Choice, item_keys: Collection[str]) -> None:
     person, session = _fullest(choice, people, 0.9), next(iter(sessions), None)
     if person and session and choice.filled(person) <= 0.55 * choice.filled(session):
         person = None
-    basket = find(choice.free, USUAL["basket"])
+    baskets = find_all(choice.free, USUAL["basket"])
+    basket = next((name for name in baskets if choice.filled(name) > 0.9), None)
     choice.offer("user", person or session or basket)
     choice.offer("basket", basket)
     if choice.open("time"):

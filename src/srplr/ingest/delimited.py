@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import re
 import zlib
 
@@ -15,6 +16,7 @@ from srplr.ingest import cells
 from srplr.ingest.layouts import SPACE, Shape, split
 
 BLOCK_BYTES = 2**24  # also the limit of one row
+_SLOT = re.compile(r"(?i)(item|product)[\W_]*\d+")
 UNIT = "\x1f"  # stands in for separators that Arrow cannot split at
 
 
@@ -40,7 +42,12 @@ def read_delimited(data: bytes, shape: Shape, name: str) -> dict[str, pa.Array |
 
 def _lists(data: bytes, shape: Shape) -> dict[str, pa.Array]:
     lines = [line for line in data.decode().split("\n") if line.strip()]
-    rows = [[cell for cell in split(line, shape.separator) if cell] or [""] for line in lines]
+    rows = [split(line, shape.separator) for line in lines]
+    slots = list(map(_SLOT.fullmatch, rows[0]))
+    headed = shape.layout == "baskets" and sum(map(bool, slots)) > len(slots) / 2
+    if headed and not any(map(_SLOT.fullmatch, itertools.chain(*rows[1:100]))):
+        rows = [list(itertools.compress(row, slots)) for row in rows[1:]]  # Item 1, Item 2, ...
+    rows = [[cell for cell in row if cell] or [""] for row in rows]
     if shape.layout == "sequences":
         users, rows = [row[0] for row in rows], [row[1:] for row in rows]
     else:  # named by place and content, so that the lines of two files stay apart

@@ -17,7 +17,18 @@ from srplr.ingest import cells
 from srplr.ingest.attributes import as_kind, infer_kind
 from srplr.ingest.coded import BLANK, read_ids
 from srplr.ingest.databases import is_database
-from srplr.ingest.names import USUAL, bare, find, find_all, find_given, is_none, name_forms
+from srplr.ingest.names import (
+    TOTALS,
+    USUAL,
+    bare,
+    find,
+    find_all,
+    find_given,
+    is_date,
+    is_none,
+    mostly,
+    name_forms,
+)
 from srplr.ingest.tables import InputTable, Opening, Source, open_tables
 from srplr.settings import Reading
 
@@ -106,6 +117,8 @@ def _as_catalogue(table: InputTable, key: str, log: Log, reading: Reading) -> Ca
     stored, notes = log.catalogue, log.summary.notes
     ids, _ = read_ids(table.columns[key], key, table.name, table.workbook)
     named = np.flatnonzero((ids.codes != BLANK) & ~(ids.is_in([key]) & (table.layout == "table")))
+    if len(named) and ids.is_in(TOTALS)[named[-1]] and log.items.code(TOTALS[0]) is None:
+        named = named[: -1 if table.text or table.workbook else None]
     last = np.full(len(ids.values), BLANK)
     np.maximum.at(last, ids.codes[named], named)
     rows = last[last != BLANK]
@@ -190,7 +203,12 @@ def _role_column(table: InputTable, names: list[str], role: str, reading: Readin
     if given and ((found := find_given(names, given)) or is_none(given)):
         return found
     if table.layout == "headerless":
-        wordy = [n for n in names if any(c.isalpha() for v in table.values(n)[:20] for c in v)]
+        wordy = [
+            name
+            for name in names
+            if any(letter.isalpha() for value in table.values(name)[:20] for letter in value)
+            and not mostly(lambda value: is_date(value) or "://" in value, table.values(name))
+        ]
         return next(iter(wordy[role == "category" :]), None)
     usual = TITLES if role == "title" else USUAL["category"]
     return find([name for name in names if name.count(".") < 2 and table.values(name)], usual)

@@ -16,6 +16,7 @@ from srplr.ingest.tables import InputTable
 _LIST_NAME = re.compile(
     r"(items|products|movies|skus|tracks|ids|list|seq|sequence|history|stamps|times)$"
 )
+_CODES = re.compile(r"[A-Za-z_]*+\d\w*+([ ,|;]++[A-Za-z_]*+\d\w*+)*+")
 _BRACKETS = re.compile(r"\[.*\]|\{[^:]*\}", re.DOTALL)
 
 
@@ -28,7 +29,8 @@ def one_event_a_row(table: InputTable, roles: dict[str, str]) -> tuple[dict[str,
     lines = np.arange(len(table), dtype=np.int32)
     columns["item"] = _as_lists(table, roles["item"])
     if cells.is_list(columns["item"].type):
-        columns |= {role: _as_lists(table, roles[role]) for role in roles.keys() - {"item"}}
+        beside_items = roles.keys() & {"time", "event", "rating", "label", "quantity"}
+        columns |= {role: _as_lists(table, roles[role]) for role in beside_items}
     history = [name for name in table.names if plain(name) == plain(roles["item"]) + "list"]
     if history:  # RecBole: the items before, and then the item
         columns["item"] = _appended(_as_lists(table, history[0]), columns["item"])
@@ -65,7 +67,9 @@ def _as_lists(table: InputTable, name: str) -> Any:
         return column
     values = table.values(name)
     bracketed = mostly(_BRACKETS, values) and any(re.search(r"[, ]", value) for value in values)
-    if not (bracketed or name.endswith("_seq") or _LIST_NAME.search(plain(name))):
+    sizes = [len(re.split(r"[ ,|;]+", value)) for value in values]
+    coded = mostly(_CODES, values) and len(set(sizes)) > 1 and sum(sizes) > 1.5 * len(sizes)
+    if not (bracketed or coded or name.endswith("_seq") or _LIST_NAME.search(plain(name))):
         return column
     marks = [mark for mark in "|;," if any(mark in value for value in values)]
     worded = mostly(re.compile(r".*(^|[ \[])[^\W\d]+( .*|$)"), values) and not name.endswith("_seq")

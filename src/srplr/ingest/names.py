@@ -19,12 +19,15 @@ _MORE_THINGS = "venue poi location recipe news app course listing hotel variant 
 # In order of preference, in lower case and without punctuation.
 USUAL = {
     "user": [
+        "customeruniqueid",
         *_ending(_PEOPLE, "id", ""),
         *["uid", "custid", "customerno", "userpseudoid", "distinctid", "username", "profileid"],
         *_ending(f"{_PEOPLE} {_MORE_PEOPLE}", "id", "uniqueid", "uuid", "key", "number", "no"),
         *_ending(_PEOPLE, "code", "idx", "hash", "email"),
         *_ending(_MORE_PEOPLE, ""),
         *["anonymousid", "fullvisitorid", "deviceid", "cookieid", "email", "customername"],
+        *_ending("anon pseudo guest browser domainuser amplitude", "id"),
+        *["cookie", "profilename"],
     ],
     "session": [*_ending("session visit usersession", "id", ""), "sessionkey", "sid"],
     "basket": [
@@ -41,6 +44,7 @@ USUAL = {
         *_ending(_MORE_THINGS, "id"),
         *["spotifytrackuri", "trackuri", "gmapid", "upc", "ean", "gtin", "barcode"],
         *_ending("item product movie sku track", "s", "ids", "idlist", "list", "idseq", "seq"),
+        *["itemsequence", "itemhistory", "history"],
     ],
     "time": [
         *["timestamp", "datetime", "eventtimestamp", "eventtime", "unixreviewtime", "ts"],
@@ -69,6 +73,7 @@ USUAL = {
 }
 # A table with only these names, as a program would make it, fits every model.
 STANDARD = {"user": "user", "item": "item", "time": "time", "event": "type"}
+TOTALS = ("Total", "TOTAL", "Totals", "Grand Total", "Sum")  # in the id's cell of a last row
 PLACEHOLDERS = (
     "0", "0.0", "-1", "-1.0", "-", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "nil",
     "\\n", "unknown", "undefined", "guest", "anonymous", "(not set)",

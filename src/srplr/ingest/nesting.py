@@ -12,7 +12,7 @@ from srplr.errors import DataError
 from srplr.ingest import cells
 
 MOST_KEYS, MOST_DEPTH = 200, 6  # a larger or deeper object is one cell of text
-_START = re.compile(rb'\s*(\[\s*)?\{\s*"')
+_START = re.compile(rb'(?P<comments>(\s*+(#|//).*+)*+)\s*+(\[\s*+[{[]|\{\s*+")')
 
 
 def is_json(data: bytes) -> bool:
@@ -23,7 +23,11 @@ def read_json(data: bytes, name: str) -> pa.Table:
     """JSON Lines, an array of objects, or one object. Every value is kept as its text."""
     import duckdb
 
-    first_line = data[: max(data.find(b"\n", _START.match(data).end()), 0) or None].strip()  # type: ignore[union-attr]
+    start = _START.match(data)
+    assert start
+    if comments := start["comments"]:
+        return read_json(b"\n" * comments.count(b"\n") + data[len(comments) :], name)
+    first_line = data[: max(data.find(b"\n", start.end()), 0) or None].strip()
     per_line = first_line.startswith(b"{") and first_line.endswith(b"}")
     lines = cells.lines_of(data) if per_line else pa.array([data], cells.TEXT)
     texts = pa.table({"text": lines})
@@ -60,7 +64,8 @@ def _leaves(name: str, column: pa.Array | pa.ChunkedArray) -> Iterator[tuple[str
     kind = column.type
     if pa.types.is_struct(kind):
         for field, values in zip(kind, column.flatten(), strict=True):
-            yield from _leaves(f"{name}.{field.name}", values)
+            wrapper = field.name.startswith("$") and len(kind) == 1  # MongoDB's {"$date": ...}
+            yield from _leaves(name if wrapper else f"{name}.{field.name}", values)
     elif cells.is_list(kind) and pa.types.is_nested(kind.value_type):
         lists = cells.whole(column)
         for leaf, values in _leaves(name, lists.flatten()):

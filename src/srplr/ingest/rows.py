@@ -18,6 +18,7 @@ from srplr.ingest import cells
 from srplr.ingest.attributes import FLAGS
 from srplr.ingest.coded import BLANK, Coded, read_ids
 from srplr.ingest.lists import one_event_a_row
+from srplr.ingest.names import TOTALS
 from srplr.ingest.tables import InputTable
 from srplr.ingest.time_columns import ParsedTimes, parse_offsets, parse_times
 from srplr.ingest.time_roles import CALENDAR_PARTS
@@ -115,7 +116,7 @@ class RowReader:
                 "repeated header", header & user.is_in([self.roles.get("user", ONE_PERSON)])
             )
             last = self._last_row
-            rows.leave_out("totals", last & user.is_in(["Total", "TOTAL", "Grand Total", "Sum"]))
+            rows.leave_out("totals", last & user.is_in(TOTALS))
         rows.leave_out("blank item", no_item)
         rows.leave_out("blank user", no_user)
 

@@ -9,6 +9,7 @@ import lzma
 import os
 import re
 import sys
+import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping
@@ -38,7 +39,15 @@ _NO_DATA = re.compile(
     r"|toml|ya?ml|md5|sha\d*|crc|done|lock|tmp|part|partial|filepart|crdownload)$",
     re.IGNORECASE,
 )
-_UNREADABLE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, RuntimeError)
+_UNREADABLE = (
+    OSError,
+    EOFError,
+    zlib.error,
+    lzma.LZMAError,
+    zipfile.BadZipFile,
+    tarfile.TarError,
+    RuntimeError,
+)
 
 Opener = Callable[[], IO[bytes]]
 
@@ -166,6 +175,12 @@ def _unpacked(name: str, opener: Opener, notes: list[str], depth: int = 0) -> It
         yield from _unpacked(name, partial(unpack, io.BytesIO(data)), notes, depth + 1)
     elif archive and not {"xl/workbook.xml", "mimetype"} & {*archive.namelist()}:
         yield from _folder(f"{name}/", _members(archive), notes, depth + 1)
+    elif data[257:262] == b"ustar":
+        with tarfile.open(fileobj=io.BytesIO(data)) as tar:
+            members: dict[str, Any] = {
+                m.name.removeprefix("./"): partial(tar.extractfile, m) for m in tar if m.isfile()
+            }
+            yield from _folder(f"{name}/", members, notes, depth + 1)
     else:
         yield File(name, data)
 

@@ -5,6 +5,7 @@ import csv
 import io
 import json
 import os
+import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -165,6 +166,8 @@ def _from_file(file: sources.File, how: Opening) -> InputTable:
     if file.data.startswith(_WORKBOOKS):
         return replace(_from_text(_workbook_text(file), file.name, how), workbook=True, text=False)
     data = _as_utf8(file, how)
+    if data.startswith(b"```"):  # copied with its code fence
+        data = re.sub(rb"\A```\w*|```\s*\Z", b"", data)
     if nesting.is_json(data):
         columns = nesting.flattened(nesting.read_json(data, file.name))
         given = {name: column.is_valid() for name, column in columns.items()}
@@ -182,8 +185,12 @@ def _as_utf8(file: sources.File, how: Opening) -> bytes:
     """The text in UTF-8, with one kind of line end."""
     encoding, option = how.encoding or json.detect_encoding(file.data), how.option_prefix
     try:
-        data = file.data.decode(encoding).removeprefix("\ufeff").encode()
-        data = file.data if data == file.data else data  # one copy in memory, not two
+        text = file.data.decode(encoding)
+        data = (
+            file.data
+            if encoding == "utf-8" and text[:1] != "\ufeff"
+            else text.lstrip("\ufeff").encode()
+        )
     except LookupError:
         raise SettingsError(f"There is no encoding called '{encoding}'.") from None
     except UnicodeError as error:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 
 import numpy as np
@@ -18,7 +18,7 @@ from srplr.errors import AmbiguousData, DataError
 from srplr.ingest import cells
 
 SERIAL_1970, SERIAL_1990, SERIAL_2100 = 25_569, 32_874, 73_051  # a spreadsheet counts days
-_ISO = pa.timestamp("ns"), pa.timestamp("ns", "UTC")
+_PLAIN = pa.int64(), pa.timestamp("ns"), pa.timestamp("ns", "UTC")
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,11 +51,13 @@ def parse_times(
         return _by_format(cells.as_text(column), time_format)
     if pa.types.is_integer(kind):
         return _from_numbers(cells.whole(column), name, form, unit)
-    if kind in (pa.string(), cells.TEXT):
-        with suppress(pa.ArrowInvalid):  # the quick way, where every value is an integer
-            column[:100].cast(pa.int64())
-            return _from_numbers(cells.whole(column.cast(pa.int64())), name, form, unit)
+    for plain in _PLAIN if kind in (pa.string(), cells.TEXT) else ():
+        with suppress(pa.ArrowInvalid):  # the quick way, where every value has one strict form
+            column[:100].cast(plain)
+            return parse_times(column.cast(plain), name, form=form, unit=unit)
     text = cells.as_text(column)
+    if text.null_count > column.null_count:  # blanks may be all that kept it from the quick way
+        return parse_times(text, name, form=form, unit=unit, order=order)
     sample = cells.without_missing(text.drop_null()[:: max(len(text) // 200, 1)]).drop_null()
     if cells.numerals(sample).null_count < len(sample) / 2:
         return _from_numbers(text, name, form, unit)
@@ -93,7 +95,7 @@ def _from_numbers(
     middle = float(np.quantile(sample, 0.5, method="higher"))
     if form != "number":
         days = [f"{size:.0f}" for size in sample.tolist()]
-        compact = re.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d(\d{4}|\d{6})?", f"{middle:.0f}")
+        compact = re.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d(\d\d){0,3}", f"{middle:.0f}")
         if compact and np.mean([moments.parse_day(day) is not None for day in days]) > 0.9:
             return _from_dates(
                 pc.replace_substring_regex(cells.as_text(column), r"\.0*$", ""), None
@@ -137,10 +139,6 @@ def _scaled(values: Array, unit: int) -> Array:
 
 
 def _from_dates(text: pa.Array, order: DateOrder | None) -> ParsedTimes:
-    for kind in _ISO:  # the quick way, where every value is in strict ISO form
-        with suppress(pa.ArrowInvalid):
-            text[:100].cast(kind)
-            return replace(parse_times(text.cast(kind), ""), order=order)
     coded = text.dictionary_encode()
     upper = pc.ascii_upper(pc.replace_substring_regex(coded.dictionary, r"\pZ", " "))
     parts = pc.extract_regex(upper, moments.MOMENT)

@@ -37,7 +37,7 @@ def find_time(table: InputTable, names: list[str]) -> tuple[dict[str, str], list
         and _on_calendar(table, name)
     ]
     sure = [name for name in usual if name in dates + numbers]
-    parts = {role: name for role in CALENDAR_PARTS if (name := find(names, [role]))}
+    parts = {role: name for role in CALENDAR_PARTS if (name := _calendar_part(names, role))}
     if not sure:
         likely = [name for name in dates + numbers if name in dates + hinted]
         likely = [name for name in likely if not _NOT_THE_EVENT.search(words(name))]
@@ -55,12 +55,17 @@ def find_time(table: InputTable, names: list[str]) -> tuple[dict[str, str], list
     # A number that counts steps or days will do, but a day of the month or a clock alone will not.
     for name in usual:
         values = set(table.values(name))
-        in_month = name == parts.get("day") and "month" in parts
+        cyclic = "month" in parts or (find(names, ["week", "year"]) and len(values) <= 31)
+        in_month = name == parts.get("day") and cyclic
         weekday = mostly(re.compile(r"(?i)(mon|tue|wed|thu|fri|sat|sun)[a-z]*"), [*values])
         if not (in_month or weekday or name in clocks):
             return {"time": name}, []
     doubtful = dates + numbers + [name for name in usual + hinted if not _SPAN.search(words(name))]
     return {}, list(dict.fromkeys(doubtful))
+
+
+def _calendar_part(names: list[str], part: str) -> str | None:
+    return find(names, [part, *(word + part for word in ("date", "event", "order", "time"))])
 
 
 def has_only_days(table: InputTable, name: str) -> bool:
