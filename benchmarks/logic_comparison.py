@@ -1,16 +1,19 @@
 """Trained Beta logic beside plain vectors, lift counts and the served lists, on compound queries.
 
 No method sees the labels that judge it. Each trained design keeps the checkpoint that is best on
-other queries, of which it has seen none either.
+other queries with the same labels, which is a help that the counts do not get.
 """
 
 import argparse
 import copy
+import hashlib
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import torch
+from harness import WORK
 from logic_designs import DESIGNS, Design
 from logic_queries import (
     KINDS,
@@ -34,7 +37,7 @@ from srplr.placements.operators import pull, push, push_set
 from srplr.settings import Reading
 from srplr.tabular import Table
 
-BATCH, CHECKS, RATE = 512, 6, 0.03
+BATCH, CHECKS, RATE = 256, 6, 0.02
 QUERIES, VALIDATION_QUERIES = 300, 60  # of each kind
 CONTROL = "Lift counts"
 Scorer = Callable[[Query], list[Array]]  # scores [items]: one array, or one for each side of an OR
@@ -148,19 +151,26 @@ def main() -> None:
     parser.add_argument("--items", help="its table, whose categories are the hidden labels")
     parser.add_argument("--words", action="store_true", help="ask by words; hide half the titles")
     parser.add_argument("--dislike-rating", type=float)
-    parser.add_argument("--steps", type=int, default=1800)
+    parser.add_argument("--steps", type=int, default=3600)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--model", help="a default model of the same events, to save fitting one")
+    parser.add_argument("--served", help="the folder of a model to ask too; fitted if absent")
     arguments = parser.parse_args()
 
     task, fit = load(arguments)
     queries = judged_queries(task, QUERIES, arguments.seed)
     results = {CONTROL: precisions(task, queries, counted(task, lift_alone(task)))}
     for name, design in DESIGNS.items():
-        scorer = scorer_of(trained(design, task, arguments.steps, arguments.seed), task, queries)
-        results[name] = precisions(task, queries, scorer)
-    model = Recommender.load(arguments.model) if arguments.model else fit()
-    results["As served"] = served(task, model, queries)
+        key = name, task.log.events.digest, arguments.words, arguments.steps, arguments.seed
+        kept = WORK / f"logic-{hashlib.sha256(repr(key).encode()).hexdigest()[:16]}.npy"
+        if not kept.exists():  # so that a run can resume; delete them after changing a design
+            best = trained(design, task, arguments.steps, arguments.seed)
+            WORK.mkdir(exist_ok=True)
+            np.save(kept, precisions(task, queries, scorer_of(best, task, queries)))
+        results[name] = np.load(kept)
+    if arguments.served:
+        if not Path(arguments.served).exists():
+            fit().save(arguments.served)
+        results["As served"] = served(task, Recommender.load(arguments.served), queries)
 
     kinds, rows = np.array([query.kind for query in queries]), []
     clusters = np.array([query.first for query in queries])  # queries may share an operand

@@ -11,7 +11,7 @@ from srplr.data.log import Log
 from srplr.placements.titles import folded
 
 KINDS = ("AND", "NOT", "OR")
-WINDOW = 20  # operands and their answer are taken within so many events of each other
+WINDOW = 12  # operands and their answer are taken within so many events of each other
 LEAST_EVENTS = 10  # of an operand in a judged query
 WORDS = 300
 

@@ -28,7 +28,7 @@ def test_demo(cli, tmp_path):
     status, out, _ = cli("demo", "--out", tmp_path)
     assert status == 0
     assert "synthetic" in out
-    assert "took Laptop took Keyboard soon after" in out
+    assert "Because you liked Laptop" in out
     assert json.loads(cli("inspect", tmp_path / "events.csv", "--json")[1])["items"] == 96
 
 

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from srplr.errors import RequestError
-from srplr.logic import Category, Item, parse
-from srplr.logic.expressions import And, Not, branches
+from srplr.logic import Category, Condition, Item, Text, parse
+from srplr.logic.expressions import And, Not, branches, quoted
 
 A, B, C = map(Item, "abc")
 
@@ -18,6 +18,12 @@ A, B, C = map(Item, "abc")
         ("(a or b) and not c", (A | B) & ~C),
         ("a&~(b|c)", A & ~(B | C)),
         ('"say \\"hi\\" OR" AND category:"Film Noir"', Item('say "hi" OR') & Category("Film Noir")),
+        ("Notting Hill and Heat (1995)", Item("Notting Hill") & Item("Heat (1995)")),
+        ("'it's a' OR “b and c” OR ‘d’", Item("it's a") | Item("b and c") | Item("d")),
+        ('text:lego & ~text:"star wars"', Text("lego") & ~Text("star wars")),
+        ("price<20 AND in_stock", Condition("price", "<", "20") & Item("in_stock")),
+        ("'list price' == 2.5", Condition("list price", "=", "2.5")),
+        ("id:sku:12 OR Mia!", Condition("id", ":", "sku:12") | Item("Mia!")),
         ("android OR notebook OR or-else", Item("android") | Item("notebook") | Item("or-else")),
     ],
 )
@@ -39,6 +45,11 @@ def test_a_syntax_error_points_at_its_place(text, place):
 def test_limits(text):
     with pytest.raises(RequestError, match="at most"):
         branches(parse(text))
+
+
+@given(st.text(st.characters(exclude_characters="\n"), max_size=20))
+def test_any_name_can_be_quoted(name):
+    assert parse(f"{quoted(name)} AND b") == Item(name) & B
 
 
 def holds(expression, truth):

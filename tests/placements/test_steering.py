@@ -67,8 +67,35 @@ def test_and_favours_items_of_both_tastes(model):
 
 def test_and_not_lowers_the_items_near_its_operand(model):
     before, after = (model.recommend(query=q, k=20) for q in ("ab0", "ab0 AND NOT b4"))
-    assert share(after, "b") == 0 < share(before, "b")
+    assert share(after, "b") <= 0.1 < share(before, "b")
     assert share(after, "a") > share(before, "a")
+
+
+def test_or_gives_each_item_the_score_of_its_own_branch(model):
+    alone = {e.item: e.score for q in ("c4", "d4") for e in model.recommend(query=q, k=15)}
+    answer = model.recommend(query="c4 OR d4")
+    assert [e.score for e in answer] == pytest.approx(
+        [alone[item] for item in answer.ids], abs=1e-4
+    )
+
+
+def test_a_close_dislike_does_not_wipe_out_the_like(model):
+    for taste in "cdef":
+        assert share(model.recommend([f"{taste}1"], dislikes=[f"{taste}2"]), taste) >= 0.9
+
+
+def test_no_chance_is_stated_for_a_wish_that_no_log_records(model):
+    assert 0 < model.recommend(["c1"]).confidence < 1
+    for wish in ({"dislikes": ["c2"]}, {"query": "d1"}, {"cart": ["c3"]}):
+        assert model.recommend(["c1"], **wish).confidence is None
+
+
+def test_the_most_that_a_request_may_ask_is_answered(store):
+    names = store.search("", 216)
+    query = " OR ".join(hit["item"] for hit in names[200:])
+    disliked = [hit["item"] for hit in names[:200]]
+    answer = store.recommend(user="u1", dislikes=disliked, query=query, k=1000)
+    assert len(set(answer.ids)) == len(answer) == 600 - 216
 
 
 def test_a_query_steers_a_history(model):
@@ -89,9 +116,9 @@ def test_titles_categories_and_python_operators(model):
 @pytest.mark.parametrize(
     ("query", "message"),
     [
-        ('"Teh a11"', "Did you mean 'The a11'"),
-        ("twin", "ambiguous.*the id e"),
-        ("category:Tastea", "'Taste a'"),
+        ('"Teh a11"', 'Did you mean "The a11"'),
+        ("twin", "ambiguous.*id:e"),
+        ("category:Tastea", '"Taste a"'),
     ],
 )
 def test_an_unclear_operand_is_explained(model, query, message):

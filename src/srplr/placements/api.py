@@ -82,7 +82,14 @@ class Placements:
         request, steering = self._filtered(filters, k)
         steering.understood |= understood
         likeness = engine.context.likeness.alternatives(code)
-        return engine.answer_alike([request], steering.ranked_by(likeness, "similar", [code]))[0]
+        if known := likeness.max() > 0:
+            steering.ranked_by(likeness, "similar", [code])
+        else:
+            counts = engine.context.lookup.popularity(np.arange(len(likeness)))
+            steering.ranked_by(likeness + np.log1p(counts, dtype=np.float32), "popular")
+        answer = engine.answer_alike([request], steering)[0]
+        answer.fallback = None if known else "popularity: nothing is known to be like the item"
+        return answer
 
     def similar_all(
         self, items: Iterable[Id] | None = None, k: int = 10, **filters: Any

@@ -3,7 +3,6 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,7 +17,6 @@ from srplr.errors import RequestError
 from srplr.pipeline.top import NO_ITEM
 from srplr.placements.context import Context
 from srplr.placements.engine import SCORE_DECIMALS, Engine
-from srplr.placements.list_files import is_parquet
 from srplr.placements.ranking import rank
 from srplr.placements.request import Request
 from srplr.placements.steering import Steering
@@ -133,26 +131,14 @@ def _described(context: Context) -> dict[str, pa.Array]:
 
 def _pairs(source: Any) -> pa.Table:
     """The columns user and item of a file or frame, as text."""
-    try:
-        if not isinstance(source, str | os.PathLike):
-            table = pa.table(source)
-        elif is_parquet(path := Path(source).expanduser(), "exclude_by_user"):
-            table = pyarrow.parquet.read_table(path)
-        else:
-            as_text = dict.fromkeys(("user", "item", "user_id", "item_id"), pa.string())
-            table = pyarrow.csv.read_csv(
-                path,
-                parse_options=pyarrow.csv.ParseOptions(newlines_in_values=True),
-                convert_options=pyarrow.csv.ConvertOptions(column_types=as_text),
-            )
-        names = [n if n in table.column_names else f"{n}_id" for n in ("user", "item")]
-        columns = [table[name].cast(pa.string()) for name in names]
-    except (KeyError, TypeError, pa.ArrowException) as error:
-        cause = "" if isinstance(error, KeyError) else f" {error}"
-        raise RequestError(
-            "exclude_by_user", f"Exclusions by user need the columns user and item.{cause}"
-        ) from None
-    return pa.table(columns, names=["user", "item"]).drop_null()
+    from srplr.ingest.names import USUAL, find
+    from srplr.ingest.tables import read_table
+
+    table = read_table(source, keys=["user", "item"])
+    names = [find(table.column_names, USUAL[role]) for role in ("user", "item")]
+    if None in names:
+        raise RequestError("exclude_by_user", "Exclusions by user need the columns user and item.")
+    return table.select(names).rename_columns(["user", "item"]).drop_null()
 
 
 def _refuse_reasons(request: Request) -> None:

@@ -14,7 +14,7 @@ REACH = 100  # events read on each side, within a basket or session
 LINES_REACH, LINES_SCALE, LINES_WEIGHT = 20, 2.0, 0.5  # people add related items one after another
 HALF_LIFE = 0.25  # as a share of the log's span
 # The model knows what is popular now, so an item's share of past baskets is mostly divided out.
-MODEL_WEIGHT, POPULARITY_POWER = 0.3, 0.4
+MODEL_WEIGHT, POPULARITY_POWER = 0.2, 0.3
 ALIKE_WEIGHT, LEAST_CHANCE = 0.02, 0.001
 PRIOR = 1.0  # the weight of unseen baskets: an item that was sold twice says little
 MOST_BASKETS, FEWEST_BASKETS = 4000, 50  # read for a cart, and for each of its items: the newest

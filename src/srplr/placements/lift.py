@@ -15,8 +15,9 @@ from srplr.jit import kernel
 
 NEAR_REACH, NEAR_SCALE = 30, 5.0  # an event d places away weighs 1 / (1 + (d − 1) / NEAR_SCALE)
 NEAR_WEIGHT = 0.25
-WIDE_PRIOR, NEAR_PRIOR = 4.0, 1.0  # added to the count and to its expectation alike
+WIDE_PRIOR, NEAR_PRIOR = 2.0, 0.5  # added to the count and to its expectation alike
 ERAS, ERA_WEIGHT = 16, 0.5  # chance is reckoned partly by what was popular at the time
+MOST_ADJACENT, ADJACENT_PRIOR = 10_000, 5  # takers read; takers added to each item's
 SEEK_COST = 20  # reaching a history costs as much as reading this many of its events
 _NEARNESS = np.append(0, 1 / (1 + np.arange(NEAR_REACH) / NEAR_SCALE))
 _LEVELS_PER_NAT = 8  # items within 13% in popularity share one computation of their expectation
@@ -37,6 +38,10 @@ class Lift:
     def of(self, items: Array, effort: Effort) -> tuple[Array, Array]:
         """The items that go with these, taken as one, and their log lifts, which are positive."""
         return self._firsts.lifts(items, effort)
+
+    def adjacent(self, item: int) -> tuple[Array, Array]:
+        """The items taken right before or after this one, and the cosines of those counts."""
+        return self._firsts.adjacent(item)
 
     @property
     def takers(self) -> Array:
@@ -91,6 +96,15 @@ class _FirstLikes:
             anchors, self._items, self._owners, self._offsets, effort.reach, self._scratch.slots
         )
         return _log_lifts(*tally, self._eras[anchors], self._shares, self._crowding)
+
+    def adjacent(self, item: int) -> tuple[Array, Array]:
+        own = self._grouped[slice(*self._starts.take([item, item + 1], mode="clip"))]
+        step = len(own) // MOST_ADJACENT + 1
+        sides = (own[::step] + np.array([[-1], [1]])).clip(0, len(self._items) - 1)
+        beside = sides[(self._owners[sides] == self._owners[own[::step]]) & (sides != own[::step])]
+        items, counts = np.unique(self._items[beside], return_counts=True)
+        norms = np.sqrt((self.takers[items] + ADJACENT_PRIOR) * (len(own) + ADJACENT_PRIOR))
+        return items, step * counts / norms
 
 
 @kernel

@@ -12,8 +12,11 @@ from srplr.pausing import pause
 from srplr.placements.lift import Effort, Lift
 
 QUICK, USUAL, THOROUGH = Effort(25, 12_000), Effort(100, 100_000), Effort(1000, 600_000)
-LEARNED_WEIGHT = 0.5  # of a signal's likeness, which is at most 1, beside a log lift
-KIN, KIN_WEIGHT = 8, 0.2  # an item is also like what its nearest few are like
+# A signal's likeness is at most 1. The network's comes from the same events as the lift, so it
+# counts only while an item has too few takers for that.
+LEARNED_WEIGHT, BEHAVIOURAL, FEW_TAKERS = 1.0, ("network",), 4
+KIN, KIN_WEIGHT = 8, 0.35  # an item is also like what its nearest few are like
+ADJACENT_WEIGHT = 1.8  # sequels and variants are taken one right after the other
 NEAREST = 5  # so many neighbours have a closeness of 1
 KEPT = 1000  # neighbours of an item
 CACHED = 4096  # items, at 8 kB each
@@ -51,6 +54,8 @@ class Likeness:
         for other in kin[likeness[kin] > 0]:
             items, lifts = self.lift.of(np.array([other]), USUAL)
             likeness[items] += KIN_WEIGHT / KIN * lifts
+        items, cosines = self.lift.adjacent(item)
+        likeness[items] += ADJACENT_WEIGHT * cosines
         return likeness
 
     def like_set(self, members: Array, quick: bool = False) -> Neighbours:
@@ -82,8 +87,10 @@ class Likeness:
         likeness = np.zeros(len(self._catalogue), np.float32)
         for example in examples:
             pause()
-            for learned in self._learned(example).values():
-                likeness[: len(learned)] += LEARNED_WEIGHT / len(examples) * learned
+            for name, learned in self._learned(example).items():
+                known = self.lift.takers[example : example + 1].sum() if name in BEHAVIOURAL else 0
+                weight = LEARNED_WEIGHT / (1 + (known / FEW_TAKERS) ** 2) / len(examples)
+                likeness[: len(learned)] += np.float32(weight) * learned
         met, lifts = self.lift.of(items, effort)
         likeness[met] += lifts
         return likeness

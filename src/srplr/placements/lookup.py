@@ -140,10 +140,12 @@ class Lookup:
 
 def nearest(name: str, names: list[str]) -> list[int]:
     """The places of the few names that this may be a misspelling of."""
-    from rapidfuzz import process
+    from rapidfuzz import fuzz, process
 
-    near = process.extract(folded(name[:100]), names, limit=3, score_cutoff=65)
-    return [place for _, _, place in near]
+    typed = folded(name[:100])
+    near = process.extract(typed, names, limit=30, score_cutoff=65)
+    near.sort(key=lambda match: -match[1] - fuzz.ratio(typed, match[0]) / 2)  # a whole match first
+    return [place for _, _, place in near[:3]]
 
 
 def did_you_mean(spellings: list[str]) -> str:

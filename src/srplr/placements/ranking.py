@@ -14,6 +14,7 @@ from srplr.placements.context import Context
 from srplr.placements.selection import Queue, Refill, Selection
 from srplr.placements.steering import Branch, Steering
 
+DISLIKE_DEPTH = 200  # dislikes lower candidates after they are drawn, so more are drawn
 FEW_BRANCHES = 4  # with more, they share the depth of so many
 
 
@@ -63,10 +64,12 @@ class _Tile:
         has_rules = request.max_per_category or request.variety or request.new_items or caps_seen
         depth = max(k, len(request.candidates or ()))
         if len(branches) == 1 and not (has_rules or self._excluded):
-            lists[:] = self._deep_enough(branches[0], k, depth)[:, :k]
+            depth += DISLIKE_DEPTH * (branches[0].repelled is not None)
+            bias = self._biased(branches[0], None)
+            lists[:] = self.pool(branches[0], bias, min(depth, self._width))[:, :k]
             return
-        depth = max(depth, POOL) * min(FEW_BRANCHES, len(branches)) // len(branches)
-        depth = min(depth, max(2 * k // len(branches), POOL, len(request.candidates or ())))
+        depth = max(depth // len(branches), POOL * FEW_BRANCHES // max(len(branches), FEW_BRANCHES))
+        depth = max(depth, len(request.candidates or ()))
         usual = [(b, self._biased(b, None)) for b in branches]
         fresh = [
             (b, self._biased(b, ~self._context.is_new())) for b in branches if request.new_items
@@ -114,18 +117,14 @@ class _Tile:
         ranked = best_of(candidates, scores, candidates.shape[1])
         return replace(ranked, log_chances=np.full(candidates.shape, -np.inf))
 
-    def _deep_enough(self, branch: Branch, k: int, depth: int) -> Lists:
-        """Dislikes lower candidates after they are drawn, so more are drawn."""
-        depth = depth if branch.repelled is None else depth + 2 * POOL
-        return self.pool(branch, self._biased(branch, None), min(depth, self._width))
-
     @cached_property
     def _closeness_to_likes(self) -> Array:
         return self._steering.closeness_to_likes(self._histories)
 
     def _biased(self, branch: Branch, barred: Array | None) -> Array | None:
         """A request's own unknown items pass, unless it lists only what meets some test."""
-        if branch.bias is None and barred is None:
+        named, unknown_ids = set(self._steering.ignored), self._histories.unknown_ids
+        if branch.bias is None and barred is None and named.isdisjoint(unknown_ids):
             return None
         bias = np.zeros(self._width, np.float32)
         known, unknown = bias[: len(self._context.catalogue)], bias[len(self._context.catalogue) :]
@@ -133,8 +132,7 @@ class _Tile:
         if barred is not None:
             known[barred] = -np.inf
         closed = self._steering.restricted or barred is not None or self._steering.source != "next"
-        named = set(self._steering.ignored)
-        unknown[[closed or name in named for name in self._histories.unknown_ids]] = -np.inf
+        unknown[[closed or name in named for name in unknown_ids]] = -np.inf
         return bias
 
     def _refiller(self, row: int, branch: Branch, bias: Array | None) -> Refill:

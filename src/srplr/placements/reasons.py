@@ -96,9 +96,10 @@ class Explainer:
 
     def _asked_for(self, item: int, branch: Branch) -> Iterator[Reason]:
         steering, catalogue, code = self._steering, self._catalogue, np.array(item)
-        if steering.source == "similar" or self._cart_evidence(item).any():
+        is_similar = steering.source == "similar" and self._is_near(steering.anchors[0], code)
+        if is_similar or self._cart_evidence(item).any():
             anchor = self._anchor(item)
-            verb = "Similar to" if steering.source == "similar" else "Goes with"
+            verb = "Similar to" if is_similar else "Goes with"
             kind: Any = steering.source
             yield Reason(kind, f"{verb} {catalogue.label(anchor)}", catalogue.ids[anchor])
         matched = [s for s in branch.wanted if s.members is not None and item in s.members]
@@ -132,6 +133,9 @@ class Explainer:
         return Reason(
             "new", f"New, and its {shared[0]} is one you know: {shared[1]}" if shared else "New"
         )
+
+    def _is_near(self, anchor: int, item: Array) -> bool:
+        return bool(self._context.likeness.neighbours(anchor, False).at(item) > TELLING_CLOSENESS)
 
     def _anchor(self, item: int) -> int:
         """The item whose alternatives are listed, or that of the cart which goes best with this."""

@@ -100,7 +100,8 @@ class Steering:
     @property
     def has_subject(self) -> bool:
         """Whether the request says what to list, even to someone without a history."""
-        return self.source != "next" or any(branch.wanted for branch in self.branches)
+        asks = any(branch.wanted for branch in self.branches) or self.request.seen == "only"
+        return asks or self.source != "next"
 
     @property
     def keeps_confidence(self) -> bool:
