@@ -139,6 +139,14 @@ def test_only_target_events_make_cases():
     assert (result.protocol["cases"], result.groups["all"]["model"]["ndcg@10"]) == (1, 1)
 
 
+def test_dislikes_are_no_targets_and_filtered_users_still_count():
+    events = small_shop().assign(rating=[5] * 13 + [1, 5])  # di dislikes z
+    options = {"dislike_rating": 2, "k_core": 2, "live": True}  # the core has neither ann nor ed
+    result = srplr.backtest(events, "popular", cut=str(START + 36_000), periods=1, **options)
+    assert (result.protocol["trained_on"], result.protocol["cases"]) == (8, 3)
+    assert result.groups["all"]["model"]["hit@10"] == 1
+
+
 def test_the_command_reports_the_planted_signal(cli, tmp_path):
     news().to_csv(tmp_path / "events.csv", index=False)
     words, report = "--model rules --without rules --periods 4 --cut 0.8", tmp_path / "report.html"

@@ -50,6 +50,16 @@ def test_each_model_is_judged_as_it_serves():
     assert "Seen items kept (as served by popular:seen=keep)" in str(result)
 
 
+def test_an_option_goes_to_the_models_that_have_it():
+    events = frame(ring(users=40)).append_column("event_type", [["view", "buy"] * 120])
+    models = ["rules", "rules:target_events=", "popular"]
+    result = srplr.compare(events, models, target_events="buy").to_dict()
+    told = [result["models"][name]["settings"].get("target_events") for name in models]
+    assert (result["protocol"]["target_events"], told) == (["buy"], [["buy"], [], None])
+    with pytest.raises(srplr.SrplrError, match="'dim' applies to none"):
+        srplr.compare(events, ["rules", "popular"], dim=8)
+
+
 @pytest.mark.parametrize("option", ["--report", "--per-user"])
 @pytest.mark.parametrize("name", ["", "events.csv", "events.csv/inside.csv"])
 def test_a_bad_output_path_is_refused_before_training(cli, events, option, name):

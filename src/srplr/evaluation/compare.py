@@ -208,8 +208,9 @@ def compare(
     chosen: dict[str, dict[str, Any]] = {}
     for number, text in enumerate(models, 1):
         name, *changes = text.strip().split(":")
-        own = {
-            key.replace("-", "_"): value for key, _, value in (c.partition("=") for c in changes)
+        own: dict[str, Any] = {
+            key.replace("-", "_"): value or ()
+            for key, _, value in (c.partition("=") for c in changes)
         }
         chosen[f"{text} ({number})" if text in chosen else text] = (
             applicable(shared | own | {"model": name}) | own

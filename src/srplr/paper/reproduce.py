@@ -15,6 +15,9 @@ from srplr.paper.grid import DATASETS, MODELS, PARTS, Cell, cells
 from srplr.progress import SILENT, Reporter
 from srplr.recipes import settings_for
 
+# A model's name fixes these, and the records of version 0.1 write them otherwise.
+IMPLIED = frozenset({"encoder", "logic_dim"})
+
 
 def plan(
     parts: Collection[str] = (),
@@ -78,11 +81,7 @@ def _require_same(record: Path, chosen: dict[str, object], protocol: Protocol) -
     facts = Run.load(record).facts
     then = facts["settings"] | {"data": facts["protocol"]["data"]}
     now = settings_for(chosen).to_dict() | {"data": protocol.description["data"]}
-    if changed := [
-        key
-        for key in now
-        if key not in ("encoder", "logic_dim") and then.get(key, now[key]) != now[key]
-    ]:
+    if changed := [key for key in now if key in then.keys() - IMPLIED and then[key] != now[key]]:
         raise SettingsError(
             f"{record} was run with another {changed[0]} ({then[changed[0]]}). "
             "Delete it, or choose another folder with --out."
