@@ -25,6 +25,7 @@ def live(shop_model):
 def play(live, monkeypatch):
     monkeypatch.setattr(jobs, "SLICE_SECONDS", 0)
     monkeypatch.setattr(scheduler, "MOST_WAIT_SECONDS", 60)
+    monkeypatch.setattr(scheduler, "MOST_PLAIN_SECONDS", 60)
 
     async def with_scheduler(scenario):
         shared = scheduler.Scheduler(live)
@@ -132,6 +133,12 @@ def test_a_job_does_not_stop_inside_a_cached_property(play, live):
     turns = []
     live.advance = lambda: turns.append(None)
     assert play(lambda shared: shared.run([lambda _: Index().turns_while_built], staying)) == [0]
+
+
+def test_a_plain_request_that_proves_long_is_handed_back(play, monkeypatch):
+    monkeypatch.setattr(scheduler, "MOST_PLAIN_SECONDS", -1)
+    with pytest.raises(jobs.TooLongError):
+        play(lambda shared: shared.rank(TENT))
 
 
 def test_overload_is_refused_at_once_and_one_mistake_fails_alone(play):

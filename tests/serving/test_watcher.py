@@ -1,10 +1,14 @@
 """The model in service, stepped by hand, so that nothing is saved or swapped unasked."""
 
+import gc
 import shutil
+import threading
+import weakref
 from contextlib import closing
 
 import pytest
 
+from srplr import Recommender
 from srplr.serving.watcher import LiveModel
 from srplr.storage.journal import Entry, Journal, Kind
 
@@ -26,3 +30,23 @@ def test_a_deleted_user_is_not_served_while_the_old_model_is(shop_folder, tmp_pa
         journal.append(Entry(Kind.EVENT, user, body) for body in (earlier, later))
         live.advance()
     assert live.model.recommend(user=user, seen="only").ids == ["tent"]
+
+
+def test_a_swap_keeps_later_events_and_frees_the_old_model(shop_folder, tmp_path, eventually):
+    folder = shutil.copytree(shop_folder, tmp_path / "model")
+    live, stop = LiveModel(folder), threading.Event()
+    before, old = live.revision, weakref.ref(live.model._engine.pipeline)
+    gc.disable()
+    threading.Thread(target=live.watch, args=(stop,), daemon=True).start()
+    try:
+        with closing(Journal.open(folder, create=True)) as journal:
+            Recommender.load(folder).save(folder)
+            eventually(lambda: live._incoming)
+            journal.append([Entry(Kind.EVENT, "ann", {"item": "tent", "time": None})])
+            live.advance()
+        assert live.revision != before
+        assert live.model.recommend(user="ann", seen="only").ids == ["tent"]
+        eventually(lambda: old() is None)
+    finally:
+        stop.set()
+        gc.enable()

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any
-from weakref import WeakKeyDictionary
 
 from fastapi import FastAPI, Query
 from fastapi import Request as Call
@@ -24,8 +23,6 @@ from srplr.storage.journal import Entry, Kind
 
 
 def add_routes(app: FastAPI, scheduler: Scheduler, writer: Writer) -> None:
-    labels: WeakKeyDictionary[Recommender, Any] = WeakKeyDictionary()
-
     @app.get("/items", tags=["Items"])
     async def search(
         call: Call,
@@ -63,13 +60,7 @@ def add_routes(app: FastAPI, scheduler: Scheduler, writer: Writer) -> None:
     @app.get("/dimensions", tags=["Items"])
     async def dimensions(call: Call) -> Response:
         """What each dimension of a taste stands for: the popular items at its two ends."""
-
-        def answer(model: Recommender) -> dict[str, Any]:
-            if model not in labels:
-                labels[model] = {"dimensions": label_dimensions(model)}
-            return labels[model]
-
-        return await scheduler.answer(answer, call)
+        return await scheduler.answer(lambda model: {"dimensions": label_dimensions(model)}, call)
 
 
 def _described(catalogue: Catalogue, code: int) -> dict[str, Any]:

@@ -7,8 +7,9 @@ while the scheduler waits for it, so the model never has two users at once.
 import asyncio
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
+from contextlib import contextmanager
 from functools import cached_property
 from traceback import walk_stack
 from typing import Any
@@ -29,6 +30,26 @@ class _Abandoned(BaseException):
 
 class _Outdated(BaseException):
     """The catalogue changed during a pause, so the step's arrays no longer fit it."""
+
+
+class TooLongError(Exception):
+    """Work that was expected to be quick is not, as when an index must be built first."""
+
+
+@contextmanager
+def cpu_limit(seconds: float) -> Iterator[None]:
+    """Raise TooLongError at the first pause after this much work."""
+    deadline = time.thread_time() + seconds
+
+    def check() -> None:
+        if time.thread_time() > deadline and not _filling_a_cache():
+            raise TooLongError
+
+    token = on_pause.set(check)
+    try:
+        yield
+    finally:
+        on_pause.reset(token)
 
 
 class Job:

@@ -1,6 +1,7 @@
 """The routes that give lists."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import groupby
 from typing import Annotated, Any
@@ -13,6 +14,7 @@ from srplr.placements.request import Recommendations, Request
 from srplr.recommender import Recommender
 from srplr.serving import schema
 from srplr.serving.answers import as_json, encoded
+from srplr.serving.jobs import TooLongError
 from srplr.serving.scheduler import Scheduler, is_plain
 
 
@@ -23,7 +25,8 @@ def add_routes(app: FastAPI, scheduler: Scheduler) -> None:
     async def recommend(body: schema.ListRequest, call: Call) -> Response:
         """A list for a history, a stored user, a cart or a query."""
         if is_plain(body):
-            return as_json(await scheduler.rank(body))
+            with suppress(TooLongError):
+                return as_json(await scheduler.rank(body))
         return await scheduler.answer(partial(_lists, [body]), call)
 
     @app.post("/recommend/batch", tags=["Lists"], response_model=schema.Results)

@@ -14,7 +14,7 @@ from starlette.types import Receive
 
 from srplr.placements.request import Request
 from srplr.serving.answers import RefusalError, as_json, encoded, overloaded, settle
-from srplr.serving.jobs import Job, Step
+from srplr.serving.jobs import Job, Step, TooLongError, cpu_limit
 from srplr.serving.watcher import LiveModel, logger
 
 MOST_WAITING = 256  # plain requests, and as many jobs
@@ -22,7 +22,7 @@ MOST_PAUSED = 16
 MOST_WAIT_SECONDS = 1.0
 MOST_JOB_SECONDS = 10
 MOST_TOGETHER, TOGETHER_SECONDS = 32, 0.02
-PLAIN_NAMES = 300
+PLAIN_NAMES, MOST_PLAIN_SECONDS = 300, 0.08
 IDLE_SECONDS = 0.1  # between looks at the journal
 STALLED_SECONDS = 5.0
 MOST_PROMISED = 200  # events acknowledged before the model has them
@@ -59,7 +59,7 @@ class Scheduler:
         return time.monotonic() - self._turned > STALLED_SECONDS
 
     async def rank(self, request: Request) -> bytes:
-        """A plain request's list, as JSON."""
+        """A plain request's list, as JSON. After TooLongError, ask again through `run`."""
         waiting, now = self._plain, time.monotonic()
         if len(waiting) >= MOST_WAITING or (
             waiting and now - waiting[0].queued > MOST_WAIT_SECONDS
@@ -155,7 +155,11 @@ class Scheduler:
     def _rank_together(self) -> None:
         group = [self._plain.popleft() for _ in range(min(self.together, len(self._plain)))]
         began = time.perf_counter()
-        results = self._lists([waiting.request for waiting in group])
+        try:
+            with cpu_limit(MOST_PLAIN_SECONDS):
+                results = self._lists([waiting.request for waiting in group])
+        except TooLongError:
+            results = [TooLongError() for _ in group]
         each = (time.perf_counter() - began) / len(group)
         self.together = max(1, min(MOST_TOGETHER, int(TOGETHER_SECONDS / max(each, 1e-6))))
         settle([waiting.answer for waiting in group], results)
@@ -163,6 +167,8 @@ class Scheduler:
     def _lists(self, requests: list[Request]) -> list[Any]:
         try:
             return [encoded(one.to_dict()) for one in self._live.model.recommend_many(requests)]
+        except TooLongError:
+            raise
         except Exception as error:  # one caller's mistake must not fail the others
             half = len(requests) // 2
             return self._lists(requests[:half]) + self._lists(requests[half:]) if half else [error]

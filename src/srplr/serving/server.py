@@ -44,6 +44,7 @@ def serve(
     logger.setLevel(logging.INFO)
     folder = folder.expanduser().absolute()
     require_model(folder)
+    gc.freeze()  # a full collection over the imported modules would stall requests
     writer, live, stop = Writer(folder, read_only), LiveModel(folder), threading.Event()
     if live.model.info()["items"] < THREADED_ITEMS:
         torch.set_num_threads(1)
@@ -59,7 +60,6 @@ def serve(
         threading.Thread(target=live.watch, args=(stop,), daemon=True).start()
         if open_page:
             threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
-        gc.freeze()  # a full collection over the imported modules would stall requests
         config = uvicorn.Config(
             app,
             log_level="warning",

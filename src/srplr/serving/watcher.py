@@ -1,9 +1,12 @@
 """The model in service: kept level with the journal, and replaced by a sound newer one."""
 
 import copy
+import gc
 import logging
 import threading
 import time
+import weakref
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -34,6 +37,7 @@ class LiveModel:
         self.position = 0
         self._journal: Journal | None = None
         self._loaded = self.revision
+        self._replaced: Callable[[], object] = lambda: None
         self._incoming: list[tuple[str | None, Recommender]] = []
 
     @property
@@ -47,6 +51,8 @@ class LiveModel:
 
     def watch(self, stop: threading.Event) -> None:
         while not stop.wait(RETRY_SECONDS if self._problems.get("model") else POLL_SECONDS):
+            if self._replaced() is not None:  # its caches refer to it, so it would linger
+                gc.collect()
             try:
                 if (latest := revision(self.folder)) != self._loaded and not self._incoming:
                     model = self._load()
@@ -64,6 +70,7 @@ class LiveModel:
             self._journal = Journal.open(self.folder, write=False)
         behind = self._feed(self.model)
         if self._incoming and not self._feed(self._incoming[0][1]):
+            self._replaced = weakref.ref(self.model._engine.pipeline)
             self.revision, self.model = self._incoming.pop()
             self.generation += 1
             logger.info("Now serving revision %s.", self.revision)

@@ -9,13 +9,14 @@ import { LISTS, addressOf, change, cleared, current, lastDeed, onChange, undo } 
 import { VIEWS, requestOf, viewName, viewOf } from "./views.js";
 
 const POLL_MS = 1500, MODEL_PATIENCE_MS = 4000, FIRST_FOUND = 5, MORE_FOUND = 20, MOST_FOUND = 1000, EVENTS = 100;
+const NO_CONFIDENCE = "A request of this kind has no stated confidence.";
 let found = { text: "", k: FIRST_FOUND }, listInSight = true, outdated = false;
 
 const model = new Question(() => call("model", null, MODEL_PATIENCE_MS), draw);
 const names = new Question(describe, draw);
 const search = new Question(({ text, k }) => call(`items?${new URLSearchParams({ q: text, k })}`), draw);
 const person = new Question(async (user) => user && call(`${userPath(user)}?k=${EVENTS}`), draw);
-const dimensions = new Question(async ({ logic }) => logic && call("dimensions"), draw);
+const dimensions = new Question(async (logic) => logic && call("dimensions"), draw);
 const taste = new Question(async (request) => request && call("taste", request), draw);
 const list = new Question(async ({ path, request }) => {
   if (!request) return null;
@@ -33,7 +34,7 @@ function ask(again = false) {
     person.ask(state.user, again);
     list.ask({ path: view.path, request: !view.lacks?.(state) && requestOf(state) }, again);
     taste.ask(facts.logic && Boolean(user || history || dislikes) && { user, history, dislikes }, again);
-    dimensions.ask({ logic: facts.logic, revision: facts.revision }, again && Boolean(dimensions.error));
+    dimensions.ask(facts.logic, again);
   }
   draw();
 }
@@ -105,7 +106,8 @@ function summaryOf(answer, state) {
   const { confidence, fallback, users, items } = answer;
   if (!(users ?? items).length) return `No ${users ? "user" : "item"} is left to list.`;
   if (fallback && viewName(state) === "next") return `${fallback.includes("unknown user") ? "This user is not known" : "There is no history to go on"}, so these are the most popular items.`;
-  return confidence == null ? "" : `${(100 * confidence).toFixed(confidence < 0.1 ? 1 : 0)}% chance that the next item is in this list`;
+  if (confidence == null) return viewOf(state).path === "recommend" ? NO_CONFIDENCE : "";
+  return `${(100 * confidence).toFixed(confidence < 0.1 ? 1 : 0)}% chance that the next item is in this list`;
 }
 
 function showList(state) {
@@ -118,7 +120,7 @@ function showList(state) {
   if (tabFocused && !byId("views").contains(document.activeElement)) byId("views").querySelector("[aria-current]").focus();
   say("list-title", view.title);
   const known = new Map([...(search.answer?.items ?? []), ...(list.answer?.items ?? [])].map((entry) => [entry.item, entry]).concat([...(names.answer ?? [])]));
-  const row = chips(state, known);
+  const row = chips(state, known, model.answer.default_where);
   fill("chosen", [addressOf({}), row.map((chip) => chip.textContent)], () => row);
   byId("undo").disabled = !lastDeed();
   byId("clear").disabled = addressOf({}) === "#";
@@ -128,7 +130,7 @@ function showList(state) {
   const waiting = list.pending && !list.slow && !model.error ? "Updating…" : `This list is stale.${why}`;
   const summary = lacking || failed || (stale ? waiting : answer ? summaryOf(answer, state) : "");
   say("summary", summary);
-  byId("summary").className = failed || summary.includes("stale") ? "error" : "";
+  byId("summary").className = failed || summary.includes("stale") ? "error" : summary === NO_CONFIDENCE ? "muted" : "";
   say("ignored", !stale && answer?.ignored?.length ? `Ignored, as the model does not know them: ${answer.ignored.join(", ")}.` : "");
   fill("results", [answer, addressOf({})], () => answer?.users?.map(userRow) ?? answer?.items.map((entry) => itemRow(entry, state)) ?? []);
   byId("results").classList.toggle("stale", stale);

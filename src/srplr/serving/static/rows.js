@@ -1,7 +1,7 @@
 // Items, users and choices as rows and chips. Their buttons only change the state.
 import { element, rowButton } from "./dom.js";
 import { addressOf, change, current } from "./state.js";
-import { factorOf, inForce, viewName } from "./views.js";
+import { factorOf, inForce, viewName, viewOf } from "./views.js";
 
 const MOST_CATEGORIES = 3, MOST_ATTRIBUTES = 3;
 export const nameOf = (entry) => entry.title ?? entry.item;
@@ -58,13 +58,16 @@ export function eventRow(event) {
 const LABELS = {
   user: "User", query: "Query:", where: "Where:", categories: "Category:", max_per_category: "Most per category:",
   max_seen: "Most own items:", new_items: "Slots for new items:", variety: "Variety:", k: "Length:",
+  default_where: "The model's filter:",
 };
 
-export function chips(state, known) {
+export function chips(state, known, defaultWhere) {
   const title = (id) => nameOf(known.get(id) ?? { item: id });
   const chip = (text, className, patch) => element("li", { className }, element("span", {}, text),
     rowButton("×", { ariaLabel: `Remove ${text}` }, () => change(patch(), `Removed ${text}`)));
   const names = inForce(state).sort((a, b) => (b === "user") - (a === "user"));
+  const standing = defaultWhere && !state.default_where && viewOf(state).uses.includes("default_where")
+    ? [chip(`The model's filter: ${defaultWhere}`, "rule", () => ({ default_where: "off" }))] : [];
   return names.flatMap((name) => {
     const value = state[name];
     if (Array.isArray(value)) {
@@ -75,5 +78,5 @@ export function chips(state, known) {
     if (name === "boost") return chip(`Boost ×${factorOf(state)}: ${value}`, "rule", () => ({ boost: "", factor: "" }));
     const text = name === "seen" ? `Own items ${{ keep: "listed", mask: "left out" }[value] ?? value}` : `${LABELS[name]} ${value}`;
     return chip(text, "rule", () => ({ [name]: "" }));
-  });
+  }).concat(standing);
 }

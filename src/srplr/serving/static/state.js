@@ -3,7 +3,7 @@
 
 export const LISTS = ["like", "dislike", "cart"];
 export const FILTERS = ["where", "boost", "factor", "categories", "max_per_category", "seen", "max_seen", "new_items", "variety", "k"];
-const TEXTS = ["view", "user", "item", "query", "find", ...FILTERS];
+const TEXTS = ["view", "user", "item", "query", "find", "default_where", ...FILTERS];
 let listener = () => {};
 
 export function current() {

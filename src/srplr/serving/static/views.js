@@ -1,7 +1,7 @@
 // Each placement: which parts of the state it uses, and the request that they make.
 import { FILTERS } from "./state.js";
 
-const STEERING = ["user", "dislike", ...FILTERS];
+const STEERING = ["user", "dislike", ...FILTERS, "default_where"];
 export const VIEWS = {
   next: { tab: "For you", title: "Recommended next", path: "recommend", uses: ["like", "query", ...STEERING] },
   again: {
@@ -38,6 +38,7 @@ export function requestOf(state) {
   const view = viewOf(state);
   const fields = inForce(state).map((name) => {
     if (name === "boost") return [name, { [state.boost]: factorOf(state) }];
+    if (name === "default_where") return [name, false];
     const field = { like: "history", dislike: "dislikes" }[name] ?? name;
     return [field, NUMBERS.includes(name) && Number.isFinite(+state[name]) ? +state[name] : state[name]];
   });
