@@ -5,7 +5,6 @@ from typing import Literal
 import numpy as np
 
 from srplr.data.events import Array
-from srplr.data.vocabulary import HIDDEN
 from srplr.pausing import pause
 from srplr.pipeline.top import tiles
 from srplr.placements.context import Context
@@ -43,7 +42,6 @@ def audience(
         owners, events = histories.events()
         disliked = (histories.source.items[events] == item) & ~histories.source.liked[events]
         scores[rows][owners[disliked]] = -np.inf
-    scores[[context.live.users.ids[user].startswith(HIDDEN) for user in users.tolist()]] = -np.inf
     best = np.argsort(-scores, kind="stable")[:k]
     best = best[scores[best] > -np.inf]
     return users[best], scores[best]
