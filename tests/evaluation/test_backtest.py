@@ -68,6 +68,14 @@ def test_present_lists_are_scored_where_they_were_in_use(tmp_path, text, cases, 
     assert "your lists" in result.verdict
 
 
+def test_the_products_own_lists_tie_with_it(cli, tmp_path):
+    srplr.Recommender("popular").fit(small_shop()[:10], out=tmp_path / "model")
+    cli("recommend", tmp_path / "model", "--all-users", "--out", tmp_path / "lists.csv")
+    result = on_small_shop(lists=tmp_path / "lists.csv")
+    assert result.lists["all"]["rivals"]["your lists"]["gain"] == {"mean": 0, "low": 0, "high": 0}
+    assert "3 of 4 cases had a list" in str(result) and "yours filled 1.7" in str(result)
+
+
 @pytest.mark.parametrize(
     ("options", "error", "cause"),
     [
@@ -76,6 +84,12 @@ def test_present_lists_are_scored_where_they_were_in_use(tmp_path, text, cases, 
         ({"lists": pd.DataFrame({"user": ["bob"], "item": ["a"]})}, DataError, "No replayed case"),
         ({"lists": pd.DataFrame({"user": ["ann"], "thing": ["a"]})}, DataError, "column 'item'"),
         ({"lists": pd.DataFrame({"item": ["a"], "rank": ["top"]})}, DataError, "column 'rank'"),
+        ({"lists": pd.DataFrame({"acct": ["ann"], "item": ["a"]})}, DataError, "Rename 'acct'"),
+        (
+            {"lists": pd.DataFrame({"item": ["a", "b"], "rank": 1})},
+            DataError,
+            "two items at rank 1",
+        ),
         ({"until": "2001-01-01"}, DataError, "nothing to score"),
         ({"time_column": "none"}, DataError, "needs a log with times"),
         ({"target_events": ["buy"]}, DataError, "No event has the type"),

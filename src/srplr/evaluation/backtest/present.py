@@ -35,15 +35,13 @@ class PresentLists:
     @classmethod
     def read(cls, source: Source, log: Log) -> Self:
         """Columns: item, and perhaps user, time, and rank or score. Else rows are in order."""
-        users, times, ranks, items = _columns(read_table(source, _names("item", log)), log)
+        users, times, items = _columns(read_table(source, _names("item", log)), log)
         for noun, codes in (("item", items), ("user", users)):
             if (codes == UNKNOWN).all():
                 raise DataError(f"No {noun} of the lists is in the log. Are the ids the same?")
-        order = np.lexsort((ranks, times, users))
-        order = order[users[order] != UNKNOWN]
-        starts = np.flatnonzero(run_starts(users[order], times[order]))
-        first = order[starts]
-        return cls(users[first], times[first], np.append(starts, len(order)), items[order])
+        users, times, items = (column[users != UNKNOWN] for column in (users, times, items))
+        starts = np.flatnonzero(run_starts(users, times))
+        return cls(users[starts], times[starts], np.append(starts, len(items)), items)
 
     def shown(self, replay: Replay, mask_seen: bool) -> tuple[Shown, Array]:
         """The list in use at each case, and which cases had one."""
@@ -80,13 +78,19 @@ def _names(role: str, log: Log) -> list[str]:
     return [log.schema.columns.get(role, role), *USUAL[role]]
 
 
-def _columns(table: pa.Table, log: Log) -> tuple[Array, Array, Array, Array]:
-    """Each row's user, time, rank and item."""
+def _columns(table: pa.Table, log: Log) -> tuple[Array, Array, Array]:
+    """Each row's user, time and item, in order of user, time and rank."""
     names = table.column_names
     user, item, time = (find(names, _names(role, log)) for role in ("user", "item", "time"))
     rank, score = find(names, ["rank", "position"]), find(names, ["score"])
     if item is None:
         raise DataError(f"The lists need a column 'item'. They have: {', '.join(names)}.")
+    understood = {item, time, rank, score, *(find(names, USUAL[r]) for r in ("title", "category"))}
+    if user is None and (others := [name for name in names if name not in understood]):
+        raise DataError(
+            f"The lists have no column 'user', so they would be one list for everyone. Rename "
+            f"'{others[0]}' if it holds users, and otherwise remove it."
+        )
     table = table.filter(pc.is_valid(table[item]))
 
     def values(column: str | None, parse: Callable[[str], float], blank: float | None) -> Array:
@@ -102,12 +106,18 @@ def _columns(table: pa.Table, log: Log) -> tuple[Array, Array, Array, Array]:
             raise DataError(f"The lists' column '{column}' cannot be read: {error}.") from None
         return np.array(parsed)[coded.indices.to_numpy()]
 
-    return (
-        values(user, partial(_code, log.users), EVERYONE),
-        values(time, partial(nanoseconds, order=log.schema.date_order), EARLIEST),
-        values(rank or score, _number, None) * (1 if rank else -1),
-        values(item, partial(_code, log.items), None),
-    )
+    users = values(user, partial(_code, log.users), EVERYONE)
+    times = values(time, partial(nanoseconds, order=log.schema.date_order), EARLIEST)
+    ranks = values(rank or score, _number, None) * (1 if rank else -1)
+    order = np.lexsort((ranks, times, users))
+    tied = ~run_starts(users[order], times[order], ranks[order]) & (users[order] != UNKNOWN)
+    if rank and tied.any():
+        raise DataError(
+            f"One of the lists has two items at rank {ranks[order][tied][0]:g}. A user can have "
+            "several lists only if a column 'time' tells them apart."
+        )
+    items = values(item, partial(_code, log.items), None)
+    return users[order], times[order], items[order]
 
 
 def _code(known: Vocabulary, text: str) -> int:

@@ -94,10 +94,12 @@ class Backtest:
     def beside_lists(self) -> list[Table]:
         if not self.lists:
             return []
+        whole = self.lists["all"]
         note = (
-            f"{self.lists['all']['cases']:,} of {counted(self.protocol['cases'], 'case')} had a "
-            "list of yours, and both sides are scored on those alone. A list made after the "
-            "events that it is scored on makes this comparison worthless."
+            f"{whole['cases']:,} of {counted(self.protocol['cases'], 'case')} had a list of yours, "
+            "and both sides are scored on those alone. Of the 10 places, yours filled "
+            f"{whole['rivals'][LISTS]['length']:.1f} on average with items that the log knows. A "
+            "list made after the events that it is scored on makes this comparison worthless."
         )
         return [self._beside(self.lists, f"NDCG@10 beside {LISTS}", LISTS, note)]
 

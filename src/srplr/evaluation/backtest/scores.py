@@ -26,8 +26,11 @@ class Scores:
     def __len__(self) -> int:
         return len(self.rows)
 
+    def _lists(self, shown: Shown) -> Array:
+        return (shown.unseen if self._group == "new_to_user" else shown.served)[self.rows]
+
     def outcomes(self, shown: Shown) -> Outcomes:
-        lists = (shown.unseen if self._group == "new_to_user" else shown.served)[self.rows]
+        lists = self._lists(shown)
         coverage = len(np.unique(lists[lists >= 0])) / self._replay.n_items
         cases = self._cases
         return Outcomes(cases.is_target(lists), cases.sizes, cases.histories.users, coverage)
@@ -43,7 +46,11 @@ class Scores:
         outcomes = self.outcomes(shown)
         _, low, high = estimate(outcomes.metric("ndcg@10"), outcomes.users)
         means = {name: float(outcomes.metric(name).mean()) for name in ("ndcg@10", "hit@10")}
-        return means | {"interval": [max(low, 0.0), min(high, 1.0)], "coverage": outcomes.coverage}
+        return means | {
+            "interval": [max(low, 0.0), min(high, 1.0)],
+            "coverage": outcomes.coverage,
+            "length": float((self._lists(shown) >= 0).sum(1).mean()),
+        }
 
     def best_of_each_kind(self, simple: Mapping[str, Shown]) -> dict[str, Shown]:
         """A name's kind comes before its comma. Choosing on the scored cases flatters them."""
