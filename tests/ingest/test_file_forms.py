@@ -164,6 +164,8 @@ def test_one_line_per_user(content, tmp_path):
         ('user,item\na,"x\nb,y\n', "line 2 is never closed"),
         ('user,item\na,"x\nb,y\nc,"z"\n', "line 2 is never closed"),
         ("user,item\n1.23E+15,x\n", "rounded as a number"),
+        ('{"user": 1, "item": 2}\n\n{"user": 1, "it', "line 3 of .* as JSON"),
+        ("[[1, 2], [1, 3]]", "no JSON object"),
         ("user,item\n", "no usable rows"),
         ("", "is empty"),
         (bytes(range(256)) * 9, "not text"),

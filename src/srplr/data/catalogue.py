@@ -104,14 +104,16 @@ class Catalogue:
         listed = joint.is_listed()
         listed[codes] |= newer.is_listed()
         for name, attribute in newer.attributes.items():
-            values = newer.column(name)
-            ours = joint.column(name) if name in attributes else pa.nulls(len(joint), values.type)
-            wins = newer.is_listed() | ours.is_null().to_numpy(zero_copy_only=False)[codes]
-            rows = np.arange(len(joint))
-            rows[codes[wins]] = len(joint) + np.flatnonzero(wins)
-            attributes[name] = replace(
-                attribute, values=pa.concat_arrays([ours, values]).take(rows)
-            )
+            values, rows = newer.column(name), np.full(len(joint), -1)
+            rows[codes] = np.arange(len(newer))
+            if name in attributes:
+                ours = joint.column(name)
+                wins = np.append(newer.is_listed(), False)[rows] | (
+                    np.array(ours.is_null()) & (rows >= 0)
+                )
+                rows = np.where(wins, len(joint) + rows, np.arange(len(joint)))
+                values = pa.concat_arrays([ours, values])
+            attributes[name] = replace(attribute, values=values.take(pa.array(rows, mask=rows < 0)))
         return replace(
             joint,
             attributes=attributes,

@@ -28,6 +28,12 @@ def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
 
 
+def release_memory(rows: int) -> None:
+    """After work on many rows, or Arrow would hold on to the memory that it has freed."""
+    if rows > 10**5:
+        pa.default_memory_pool().release_unused()
+
+
 def is_list(kind: pa.DataType) -> bool:
     tests = (pa.types.is_list, pa.types.is_large_list, pa.types.is_fixed_size_list)
     return any(test(kind) for test in tests)

@@ -29,6 +29,7 @@ from srplr.ingest.names import (
     mostly,
     name_forms,
 )
+from srplr.ingest.roles import listing
 from srplr.ingest.tables import InputTable, Opening, Source, open_tables
 from srplr.settings import Reading
 
@@ -79,24 +80,24 @@ def with_tables(log: Log, tables: Iterable[InputTable], reading: Reading) -> Log
         stored = log.schema.items_id_column or key
         log = replace(log, schema=replace(log.schema, items_id_column=stored))
         log = log.with_catalogue(catalogue)
+        cells.release_memory(len(table))
     return log.with_catalogue(_with_options(log.catalogue, reading))
 
 
 def key_column(table: InputTable, reading: Reading, log: Log | None) -> str:
     """The column of ids: the one named, the one used before, or one that has the log's ids."""
     names, stored = table.names, log and log.schema.items_id_column
-    listing = f"Its columns are: {', '.join(names[:30])}."
     given = reading.items_id_column
     if given and (key := find_given(names, given)):
         return key
     if given and (not log or given != log.reading.items_id_column or not stored):
-        raise DataError(f"{table.name} has no column '{given}'. {listing}")
+        raise DataError(f"{table.name} has no column '{given}'. {listing(table)}")
     if stored:
         if key := find_given(names, stored) or find(names, ["item", "id", "item_id"]):
             return key
         raise DataError(
             f"{table.name} has no column '{stored}', which held the ids in earlier tables. "
-            f"{listing} If it was renamed, give the new name with --items-id-column."
+            f"{listing(table)} If it was renamed, give the new name with --items-id-column."
         )
     if table.layout == "headerless":
         return "1"
@@ -109,7 +110,7 @@ def key_column(table: InputTable, reading: Reading, log: Log | None) -> str:
             return name
     if usual:
         return usual[0]
-    problem = f"{table.name}: no column has a usual name for the items' ids. {listing}"
+    problem = f"{table.name}: no column has a usual name for the items' ids. {listing(table)}"
     raise AmbiguousData(problem, ["--items-id-column", names[0]])
 
 
@@ -137,7 +138,7 @@ def _as_catalogue(table: InputTable, key: str, log: Log, reading: Reading) -> Ca
         role = next((role for role, column in roles.items() if column == name), None)
         own = own_names[name] = _stored_name(name, others, role, stored, table)
         wanted = chosen.get(find(chosen, [name, own]) or "")
-        column = cells.whole(table.columns[name].take(rows))
+        column = cells.whole(table.columns.pop(name)).take(rows)  # so that its memory is freed
         if wanted == "skip" or (own not in stored.attributes and _is_blank(column)):
             continue
         before = stored.attributes.get(own)
@@ -155,6 +156,7 @@ def _as_catalogue(table: InputTable, key: str, log: Log, reading: Reading) -> Ca
             ours = stored.column(own).take(pa.array(codes, mask=codes < 0))
             values = pc.if_else(cells.whole(table.given[name].take(rows)), values, ours)
         attributes[own] = Attribute(kind, values, learned)
+        cells.release_memory(len(rows))
     title, category = (own_names.get(roles[role] or "") for role in ("title", "category"))
     title, category = (
         name if name in attributes and attributes[name].kind == kind else None

@@ -35,10 +35,12 @@ def read_json(data: bytes, name: str) -> pa.Table:
     with duckdb.connect(config=config) as db:
         db.execute("SET enable_progress_bar = false")
         db.register("texts", pa.Table.from_batches(texts.to_batches(100_000)))
-        record = "unnest(text->'$[*]')" if first_line.startswith(b"[") else "text::JSON"
-        records = f"(SELECT {record} AS record FROM texts WHERE trim(text, ' \t') != '')"
+        record = "unnest(text->'$[*]')" if first_line.startswith(b"[") else "text"
+        filled = "CASE WHEN starts_with(text, '{') THEN true ELSE trim(text, ' \t') != '' END"
+        records = f"(SELECT {record} AS record FROM texts WHERE {filled})"
+        shapes = f"(SELECT any_value(record) AS one FROM {records} GROUP BY json_structure(record))"
         try:
-            (found,) = db.sql(f"SELECT json_group_structure(record) FROM {records}").fetchall()[0]
+            (found,) = db.sql(f"SELECT json_group_structure(one::JSON) FROM {shapes}").fetchall()[0]
             if not isinstance(structure := json.loads(found), dict):
                 raise DataError(f"{name} has a record that is no JSON object.")
             wanted = json.dumps(_as_text(structure, 0))

@@ -14,7 +14,7 @@ from srplr.data.events import Array, Events, offsets_of, run_starts
 from srplr.data.log import Log, Summary
 from srplr.data.vocabulary import Vocabulary, hash_order, type_name
 from srplr.errors import AmbiguousData, DataError
-from srplr.ingest import screening
+from srplr.ingest import cells, screening
 from srplr.ingest.attributes import as_kind
 from srplr.ingest.coded import BLANK, Coded
 from srplr.ingest.datasets import DATASETS, fetch
@@ -78,8 +78,7 @@ def _read(
 ) -> Log:
     staging = Staging(reading, earlier, notes)
     rows = staging.read(source, item_keys)
-    if len(rows.keep) > 10**6:  # or Arrow would hold on to the text's memory
-        pa.default_memory_pool().release_unused()
+    cells.release_memory(len(rows.keep))
     _leave_out_placeholders(rows, staging, earlier)
     _choose_types(rows, staging, earlier)
     schema = staging.schema

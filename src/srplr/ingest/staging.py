@@ -9,8 +9,9 @@ from srplr.data.log import Log
 from srplr.data.schema import Schema
 from srplr.errors import AmbiguousData, DataError
 from srplr.ingest.coded import Coded
-from srplr.ingest.columns import TIME_ROLES, given_columns, infer_columns, stored_columns
+from srplr.ingest.columns import infer_columns, stored_columns
 from srplr.ingest.names import STANDARD, USUAL, find, is_none, plain
+from srplr.ingest.roles import TIME_ROLES, given_columns
 from srplr.ingest.rows import RowReader, Rows
 from srplr.ingest.tables import InputTable, Opening, Source, open_tables, source_name
 from srplr.settings import Reading

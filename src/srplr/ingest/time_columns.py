@@ -88,7 +88,7 @@ def _from_numbers(
         except pa.ArrowInvalid:
             column = cells.numerals(column)
     known = cells.mask(column.is_valid())
-    sizes = np.array(column.cast(pa.float64(), safe=False).fill_null(0))
+    sizes = np.clip(column.cast(pa.float64(), safe=False).fill_null(0), -1e30, 1e30)
     sample = sizes[known][:: max(len(sizes) // 1000, 1)]
     if not len(sample):
         return ParsedTimes(np.zeros(len(sizes), np.int64), known, form or "number", unit)
