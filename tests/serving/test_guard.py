@@ -11,6 +11,7 @@ import pytest
 import uvicorn
 
 from srplr.errors import SettingsError
+from srplr.serving import scheduler
 from srplr.serving.app import create_app
 from srplr.serving.guard import PUBLIC, Access
 from srplr.serving.server import serve
@@ -27,8 +28,8 @@ def app_with(shop_folder, tmp_path_factory):
     live = LiveModel(folder)
 
     @contextmanager
-    def client(access):
-        app = create_app(live, Writer(folder), access)
+    def client(access, read_only=False):
+        app = create_app(live, Writer(folder, read_only), access)
         server = uvicorn.Server(uvicorn.Config(app, log_level="warning"))
         with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor(1) as thread:
             thread.submit(server.run, [listener])
@@ -97,3 +98,12 @@ def test_scripts_keep_their_type_where_the_system_has_another(app_with):
     with app_with(Access()) as client:
         for path in ("/static/explorer.js", "/viewer/swagger-ui-bundle.js"):
             assert client.get(path).headers["content-type"].startswith("text/javascript")
+
+
+def test_a_server_started_read_only_refuses_writes_and_a_stalled_one_is_not_ready(
+    app_with, monkeypatch
+):
+    with app_with(Access(), read_only=True) as client:
+        assert "--read-only" in client.post("/events", json=EVENT).json()["error"]
+        monkeypatch.setattr(scheduler, "STALLED_SECONDS", -1)
+        assert [client.get(path).status_code for path in ("/health", "/ready")] == [200, 503]

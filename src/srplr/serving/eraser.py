@@ -7,7 +7,7 @@ import asyncio
 import sys
 from contextlib import suppress
 from pathlib import Path
-from subprocess import DEVNULL, PIPE
+from subprocess import DEVNULL, PIPE, Popen
 
 from filelock import FileLock, Timeout
 
@@ -59,12 +59,11 @@ class Eraser:
         if not await self._writer.use(Journal.unsettled):
             return  # another server has done it meanwhile
         command = sys.executable, "-P", "-m", __name__, self._live.folder
-        child = await asyncio.create_subprocess_exec(*command, stdin=DEVNULL, stderr=PIPE)
+        child = Popen(command, stdin=DEVNULL, stderr=PIPE)  # asyncio's own would fork the model
         try:
-            _, errors = await child.communicate()
+            _, errors = await asyncio.to_thread(child.communicate)
         finally:
-            if child.returncode is None:
-                child.kill()
+            child.kill()
         if child.returncode:
             raise StorageError(errors.decode(errors="replace").strip().rpartition("\n")[2])
 

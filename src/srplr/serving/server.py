@@ -13,6 +13,7 @@ import torch
 import uvicorn
 
 from srplr.errors import SettingsError
+from srplr.jit import kernel
 from srplr.serving.app import create_app
 from srplr.serving.guard import Access, is_loopback
 from srplr.serving.watcher import LiveModel, logger
@@ -44,6 +45,7 @@ def serve(
     logger.setLevel(logging.INFO)
     folder = folder.expanduser().absolute()
     require_model(folder)
+    _start_numba()
     gc.freeze()  # a full collection over the imported modules would stall requests
     writer, live, stop = Writer(folder, read_only), LiveModel(folder), threading.Event()
     if live.model.info()["items"] < THREADED_ITEMS:
@@ -72,6 +74,11 @@ def serve(
             _Server(config).run([listener])
         finally:
             stop.set()
+
+
+@kernel
+def _start_numba() -> None:
+    """Its first call builds Numba's own tables, which last as long as the modules do."""
 
 
 class _Server(uvicorn.Server):
