@@ -190,6 +190,12 @@ def test_a_cut_off_row_leaves_no_false_event(header, row, write):
             assert {user: items for user, items in later.items() if items} == expected
 
 
+def test_a_last_id_is_doubted_only_if_it_begins_another(write):
+    log = read_log(write("user,item\na,i161\na,i7\n"))
+    assert take_in(log, write("user,item\nb,i16\nb,i161\nb,i7\nc,i8"))[1].sum() == 4
+    assert take_in(log, write("user,item\nb,i7\nc,i16"))[1].sum() == 1
+
+
 def test_every_file_of_a_folder_is_read_or_named(write, tmp_path):
     write("", ".gitkeep")
     log = read_log(table([("a", "x", T)], ("user_id", "sku", "timestamp")))

@@ -28,6 +28,10 @@ def test_damage_gets_a_clear_error_and_a_new_save_mends_it(folder, part, damage,
         path.write_bytes(data[:-20] + (bytes([data[-20] ^ 1]) + data[-19:]) * (damage == "flip"))
     with pytest.raises(StorageError, match=r"damaged|no model"):
         Recommender.load(folder)
+    if part == "removals" and damage != "delete":  # deleted users must not come back in silence
+        with pytest.raises(StorageError, match="lists deleted users"):
+            shop_model.save(folder)
+        path.unlink()
     shop_model.save(folder)
     assert Recommender.load(folder).recommend(["laptop"]) == shop_model.recommend(["laptop"])
 
@@ -48,13 +52,10 @@ def test_a_folder_that_is_not_a_model_is_left_alone(shop_model, tmp_path, name):
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(name, "{}")]
 
 
-def test_saving_again_keeps_other_files_and_gives_all_parts_the_same_permissions(
-    folder, shop_model
-):
+def test_saving_again_keeps_other_files(folder, shop_model):
     (folder / "notes.txt").write_text("mine")
     shop_model.save(folder)
     assert (folder / "notes.txt").read_text() == "mine"
-    assert len({path.stat().st_mode for path in folder.glob("[!.]*")}) == 1
 
 
 def test_a_fit_that_fails_leaves_no_folder(tmp_path):

@@ -78,7 +78,13 @@ class Vocabulary:
         codes = self.codes(names)
         unknown = np.flatnonzero(codes < 0)
         codes[unknown] = len(self) + np.arange(len(unknown))
-        return replace(self, ids=self.ids + [names[place] for place in unknown.tolist()]), codes
+        added = [names[place] for place in unknown.tolist()]
+        joint = replace(self, ids=self.ids + added)
+        if len(added) < len(self):  # a copy is quicker than hashing every id again
+            vars(joint)["_codes"] = self._codes | {
+                name: len(self) + n for n, name in enumerate(added)
+            }
+        return joint, codes
 
     def hide(self, code: int) -> None:
         """Give the code a name that no caller can give, in place. Its old name becomes unknown."""

@@ -114,8 +114,9 @@ def _leave_out_placeholders(rows: Rows, staging: Staging, earlier: Log | None) -
         return
     stored = dict(staging.schema.placeholders)
     for role in ("user", "item"):
-        known = (earlier.users if role == "user" else earlier.items) if earlier else None
-        found = screening.find_placeholders(role, rows.coded[role], rows.keep, known)
+        found = screening.find_placeholders(
+            role, rows.coded[role], rows.keep, staging.known.get(role)
+        )
         for name in dict.fromkeys([*stored.get(role, ()), *found]):
             rows.leave_out(f"placeholder {role} '{name}'", rows.coded[role].is_in([name]))
         # One busy day is too little to tell that a number such as 0 is nobody.

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from srplr.data.events import DAY, SECOND, Array
 from srplr.data.moments import EARLIEST, LATEST
 from srplr.data.schema import Schema
-from srplr.data.vocabulary import type_name, without_decimals
+from srplr.data.vocabulary import Vocabulary, type_name, without_decimals
 from srplr.errors import DataError
 from srplr.ingest import cells
 from srplr.ingest.attributes import FLAGS
@@ -22,6 +22,7 @@ from srplr.ingest.names import TOTALS
 from srplr.ingest.tables import InputTable
 from srplr.ingest.time_columns import ParsedTimes, parse_offsets, parse_times
 from srplr.ingest.time_roles import CALENDAR_PARTS
+from srplr.ingest.truncation import CUT_OFF, judge_last_row
 from srplr.settings import Reading
 
 ONE_PERSON = "me"
@@ -70,9 +71,15 @@ class RowReader:
     """Reads one table by its roles."""
 
     def __init__(
-        self, table: InputTable, roles: dict[str, str], reading: Reading, schema: Schema
+        self,
+        table: InputTable,
+        roles: dict[str, str],
+        reading: Reading,
+        schema: Schema,
+        known: dict[str, Vocabulary],
     ) -> None:
         self.table, self.roles, self.reading, self.schema = table, roles, reading, schema
+        self.known = known  # an earlier log's ids, by role
         self.columns, self.lines = one_event_a_row(table, roles)
         self.count = len(self.columns["item"])
         self.parsed: ParsedTimes | None = None
@@ -121,30 +128,17 @@ class RowReader:
         rows.leave_out("blank user", no_user)
 
     def _leave_out_cut_row(self, rows: Rows) -> None:
-        """A last line without its line end may have lost the end of its last cell."""
         if not self.table.open_end or self.count < 1 or not rows.keep[-1]:
             return
-        recent = slice(max(len(self.table) - 1000, 0), None)
-        tails = {n: cells.as_text(c[recent]).to_pylist() for n, c in self.table.columns.items()}
-        name = next(name for name in reversed(tails) if tails[name][-1])
-        role = next((role for role, own in self.roles.items() if own == name), None)
-        value, others = tails[name][-1], {text for text in tails[name][:-1] if text}
-        short = any(all(tail[:-1]) and len(tail) > 2 and not tail[-1] for tail in tails.values())
-        if role in ("user", "item"):
-            cut = self.schema.line_ends and len(value) < max(map(len, others), default=99)
-            item = rows.coded["item"].values[int(rows.coded["item"].codes[-1])].as_py()
-            self.doubtful = None if cut else (role, 0, item)
-        elif role in ("time", "offset"):
-            form, *forms = (re.sub(r"\d", "0", text) for text in (value, *others))
-            cut = bool(forms) and all(
-                len(f) > max(len(form), 6) and f.startswith(form) for f in forms
-            )
-        else:
-            begins = value not in others and any(text.startswith(value) for text in others)
-            cut = role is not None and begins
-        if cut or (short and self.schema.line_ends):
-            self.doubtful = None
-            rows.leave_out("cut off at the end of its file", self._last_row)
+        ids = {role: [rows.coded[role].values] for role in ("user", "item")}
+        for name, vocabulary in self.known.items():
+            ids[name].append(vocabulary.ids)
+        cut, role = judge_last_row(self.table, self.roles, ids, bool(self.schema.line_ends))
+        if cut:
+            rows.leave_out(CUT_OFF, self._last_row)
+        elif role in ids:
+            items = rows.coded["item"]
+            self.doubtful = role, 0, items.values[int(items.codes[-1])].as_py()
 
     def _read_labels(self, rows: Rows) -> None:
         if "label" in self.roles:
@@ -222,7 +216,7 @@ class RowReader:
             said = cells.without_missing(cells.as_text(self.columns[role].take(unknown))).is_valid()
             bad = unknown[cells.mask(said)]
             if self.table.open_end and bad.tolist() == [self.count - 1] and self.count > 1:
-                rows.leave_out("cut off at the end of its file", self._last_row)
+                rows.leave_out(CUT_OFF, self._last_row)
             elif len(bad):
                 self._refuse(role, int(bad[0]), kind)
 

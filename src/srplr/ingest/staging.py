@@ -25,6 +25,7 @@ class Staging:
     def __init__(self, reading: Reading, earlier: Log | None, notes: list[str]) -> None:
         self.reading, self.earlier, self.notes = reading, earlier, notes
         self.schema = earlier.schema if earlier else Schema()
+        self.known = {"user": earlier.users, "item": earlier.items} if earlier else {}
         before = given_columns(earlier.reading) if earlier else {}
         given = given_columns(reading) if earlier else {}
         self.renamed = {role: name for role, name in given.items() if name != before.get(role)}
@@ -37,7 +38,8 @@ class Staging:
         parts: list[Rows | RowReader] = []
         for table in open_tables(source, self._opening(), self.notes):
             if table.columns:
-                reader = RowReader(table, self._roles(table, item_keys), self.reading, self.schema)
+                roles = self._roles(table, item_keys)
+                reader = RowReader(table, roles, self.reading, self.schema, self.known)
                 try:
                     parts.append(self._rows(reader))
                 except AmbiguousData:  # a later file may settle the order of day and month
@@ -53,8 +55,7 @@ class Staging:
         if not self.schema.time_form:
             self.schema = replace(self.schema, time_form="none")
         joined = Rows.joined(rows) if rows else _no_rows()
-        known = {"user": self.earlier.users, "item": self.earlier.items} if self.earlier else {}
-        for role, vocabulary in known.items():
+        for role, vocabulary in self.known.items():
             if vocabulary.from_floats:
                 joined.coded[role] = joined.coded[role].without_decimals()
         return joined

@@ -11,6 +11,7 @@ from srplr.ingest.items import items_source, with_items
 from srplr.ingest.merging import merge
 from srplr.ingest.reader import read_log
 from srplr.ingest.tables import Source
+from srplr.ingest.truncation import without_cut_rows
 from srplr.settings import Reading, validated
 
 # Options that say how files are written hold for later updates too.
@@ -26,27 +27,9 @@ def take_in(
     items = items_source(events, items, reading)
     if events is not None:
         new = read_log(events, reading, earlier=log)
-        log, is_new, summary = merge(_without_cut_rows(log, new), new)
+        log, is_new, summary = merge(without_cut_rows(log, new), new)
     if items is not None:
         described = with_items(replace(log, summary=summary), items, reading)
         log, summary = replace(described, summary=log.summary), described.summary
     lasting = {name: getattr(reading, name) for name in LASTING if name in options}
     return replace(log, reading=replace(log.reading, **lasting)), is_new, summary
-
-
-def _without_cut_rows(log: Log, new: Log) -> Log:
-    """Without events from a file's cut-off last line, if `new` has the whole line."""
-    events, false = log.events, np.zeros(len(log.events), bool)
-    for role, time, item in log.schema.doubtful_rows:
-        whole = {_ids(new, event) for event in np.flatnonzero(new.events.times == time)}
-        suspects = (events.times == time) & (events.items == log.items.code(item)) if whole else []
-        for event in np.flatnonzero(suspects):
-            ours, cut = _ids(log, event), int(role == "item")
-            false[event] = ours not in whole and any(
-                ids[1 - cut] == ours[1 - cut] and ids[cut].startswith(ours[cut]) for ids in whole
-            )
-    return replace(log, events=events.select(~false)) if false.any() else log
-
-
-def _ids(log: Log, event: np.integer) -> tuple[str, str]:
-    return log.users.ids[log.events.owners[event]], log.items.ids[log.events.items[event]]
