@@ -154,13 +154,13 @@ class Scheduler:
 
     def _rank_together(self) -> None:
         group = [self._plain.popleft() for _ in range(min(self.together, len(self._plain)))]
-        began = time.perf_counter()
+        began = time.thread_time()  # by the clock, groups would shrink just when cores are short
         try:
             with cpu_limit(MOST_PLAIN_SECONDS):
                 results = self._lists([waiting.request for waiting in group])
         except TooLongError:
             results = [TooLongError() for _ in group]
-        each = (time.perf_counter() - began) / len(group)
+        each = (time.thread_time() - began) / len(group)
         self.together = max(1, min(MOST_TOGETHER, int(TOGETHER_SECONDS / max(each, 1e-6))))
         settle([waiting.answer for waiting in group], results)
 
