@@ -44,9 +44,10 @@ class Folder(RuleBasedStateMachine):
         self.model, self.exports = self.root / "model", self.root / "exports"
         self.exports.mkdir()
         self.names = (self.exports / f"day{n}.csv" for n in itertools.count())
-        self.now, self.happened = START, [ANCHOR]
-        self.exported, self.deleted, self.retired = Counter([ANCHOR]), {}, set()
-        next(self.names).write_text(as_text([ANCHOR]), "utf-8")
+        self.now = START
+        self.happened = [ANCHOR, *((user, item, START, "view") for user in USERS for item in ITEMS)]
+        self.exported, self.deleted, self.retired = Counter(self.happened), {}, set()
+        next(self.names).write_text(as_text(self.happened), "utf-8")
         self.refit()
 
     def teardown(self):
@@ -151,4 +152,4 @@ class Folder(RuleBasedStateMachine):
 
 
 TestFolder = Folder.TestCase
-TestFolder.settings = settings(max_examples=12, stateful_step_count=14)
+TestFolder.settings = settings(max_examples=20, stateful_step_count=16)
