@@ -106,7 +106,7 @@ def counted(task: Task, likeness: Likeness) -> Scorer:
     def scores(query: Query) -> list[Array]:
         a, b = closeness(query.first), closeness(query.second)
         if query.kind == "NOT":
-            return [pull(a) - (push_set(b) if task.words else push(b, a, a[query.second]))]
+            return [pull(a) - (push_set(b) if task.words else push(b, a))]
         return [a, b] if query.kind == "OR" else [pull(a) + pull(b)]
 
     return scores

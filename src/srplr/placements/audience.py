@@ -10,9 +10,9 @@ from srplr.pipeline.top import tiles
 from srplr.placements.context import Context
 
 Seen = Literal["mask", "keep", "only"]
-SHORTLIST, SHORTLIST_FACTOR = 1000, 3  # users whom the model scores: so many, or so many times k
+SHORTLIST, SHORTLIST_FACTOR = 300, 3  # users whom the model scores: so many, or so many times k
 HALF_LIFE = 0.25  # of a user's activity, as a share of the log's span
-MODEL_WEIGHT, TASTE_WEIGHT, USUAL_CLOSENESS, PRIOR_EVENTS = 0.5, 1.0, 0.02, 10.0
+MODEL_WEIGHT, TASTE_WEIGHT, USUAL_CLOSENESS, PRIOR_EVENTS = 0.3, 2.0, 0.02, 10.0
 SLICE = 1_000_000  # events read between pauses
 
 
@@ -42,6 +42,7 @@ def audience(
         owners, events = histories.events()
         disliked = (histories.source.items[events] == item) & ~histories.source.liked[events]
         scores[rows][owners[disliked]] = -np.inf
+    scores[np.isin(users, [*context.live.users.hidden])] = -np.inf  # deleted, perhaps meanwhile
     best = np.argsort(-scores, kind="stable")[:k]
     best = best[scores[best] > -np.inf]
     return users[best], scores[best]

@@ -13,8 +13,8 @@ SESSION_GAP = 30 * 60 * SECOND  # a longer silence ends a session
 REACH = 100  # events read on each side, within a basket or session
 LINES_REACH, LINES_SCALE, LINES_WEIGHT = 20, 2.0, 0.5  # people add related items one after another
 HALF_LIFE = 0.25  # as a share of the log's span
-# The model knows what is popular now, so an item's share of past baskets is mostly divided out.
-MODEL_WEIGHT, POPULARITY_POWER = 0.2, 0.3
+TREND_HALF_LIFE, TREND_POWER, POPULARITY_POWER = 0.017, 0.35, 0.1
+MODEL_WEIGHT = 0.25  # of the model's log-chance over the item's share, where there is a history
 ALIKE_WEIGHT, LEAST_CHANCE = 0.02, 0.001
 PRIOR = 1.0  # the weight of unseen baskets: an item that was sold twice says little
 MOST_BASKETS, FEWEST_BASKETS = 4000, 50  # read for a cart, and for each of its items: the newest
@@ -25,15 +25,20 @@ class Carts:
         self._events, self._dated = events, dated
 
     def completing(self, cart: Sequence[int], alike: Array) -> Array:
-        """[items]: what to add to `MODEL_WEIGHT` times the model's log-chance.
+        """[items]: about the log of each item's chance to join the cart now.
 
         `alike` [items] is closeness to the cart. It decides where baskets say nothing.
         """
-        chances, weights = ALIKE_WEIGHT * alike + LEAST_CHANCE, np.full(len(alike), PRIOR)
+        chances, stored = ALIKE_WEIGHT * alike + LEAST_CHANCE, self._events.n_items
         for item in cart:
-            chances[: self._events.n_items] += self.goes_with(item, len(cart)) / len(cart)
-        weights[: self._events.n_items] = self.weights
-        return np.log(chances) - POPULARITY_POWER * np.log(weights / weights.sum())
+            chances[:stored] += self.goes_with(item, len(cart)) / len(cart)
+        chances[:stored] *= self._trend
+        return np.log(chances)
+
+    def log_shares(self, n_items: int) -> Array:
+        """[items]: the log of each item's share of the baskets' weight."""
+        weights = np.pad(self._weights, (0, n_items - len(self._weights))) + PRIOR
+        return np.log(weights / weights.sum(), dtype=np.float32)
 
     def goes_with(self, item: int, among: int = 1) -> Array:
         """[stored items]: about the chance of each item in a basket that has this one.
@@ -58,11 +63,22 @@ class Carts:
         )
 
     @cached_property
-    def weights(self) -> Array:
+    def _weights(self) -> Array:
+        return self._basket_weights(self._freshness)
+
+    @cached_property
+    def _trend(self) -> Array:
+        """[stored items]: a factor for selling more than in the baskets that were counted."""
+        usual = self._weights + PRIOR
+        lately = self._basket_weights(self._freshness ** (HALF_LIFE / TREND_HALF_LIFE))
+        rise = (lately + PRIOR) / (usual * lately.sum() / usual.sum() + PRIOR)
+        return rise**TREND_POWER / usual**POPULARITY_POWER
+
+    def _basket_weights(self, freshness: Array) -> Array:
         """[stored items]: the weight of the baskets that have each item."""
         events, (basket, starts) = self._events, self._baskets
-        weights = self._freshness * events.liked / np.sqrt(np.diff(starts))[basket]
-        return np.bincount(events.items, weights, events.n_items) + PRIOR
+        weights = freshness * events.liked / np.sqrt(np.diff(starts))[basket]
+        return np.bincount(events.items, weights, events.n_items)
 
     @cached_property
     def _baskets(self) -> tuple[Array, Array]:

@@ -69,6 +69,12 @@ class Counts:
         times = self.events.times[self.events.liked]
         return np.sort(times[:: len(times) // 100_000 + 1])
 
+    @cached_property
+    def usual_likes(self) -> float:
+        """The mean number of likes of an item that has any."""
+        likes = self.events.popularity
+        return max(float(likes.sum() / max(np.count_nonzero(likes), 1)), 1.0)
+
     @property
     def days(self) -> float:
         return float(self.times[-1] - self.times[0]) / DAY if len(self.times) else 0.0

@@ -11,7 +11,8 @@ from srplr.data.events import Array
 from srplr.pausing import pause
 from srplr.placements.lift import Effort, Lift
 
-QUICK, USUAL, THOROUGH = Effort(25, 12_000), Effort(100, 100_000), Effort(1000, 600_000)
+QUICK, USUAL, THOROUGH = Effort(25, 12_000), Effort(400, 200_000), Effort(1000, 600_000)
+FOR_KIN = Effort(100, 100_000)
 # A signal's likeness is at most 1. The network's comes from the same events as the lift, so it
 # counts only while an item has too few takers for that.
 LEARNED_WEIGHT, BEHAVIOURAL, FEW_TAKERS = 1.0, ("network",), 4
@@ -52,7 +53,7 @@ class Likeness:
         likeness[item] = -np.inf
         kin = _greatest(likeness, KIN)
         for other in kin[likeness[kin] > 0]:
-            items, lifts = self.lift.of(np.array([other]), USUAL)
+            items, lifts = self.lift.of(np.array([other]), FOR_KIN)
             likeness[items] += KIN_WEIGHT / KIN * lifts
         items, cosines = self.lift.adjacent(item)
         likeness[items] += ADJACENT_WEIGHT * cosines

@@ -1,12 +1,14 @@
-"""AND and NOT at request time, from closeness in [0, 1] to amounts added to a log-chance."""
+"""AND and NOT at request time: from closeness in [0, 1] to amounts added to a log-chance."""
 
 import numpy as np
 
 from srplr.data.events import Array
 
-PULL, PUSH, TWIN = 6.0, 10.0, 4.0  # in nats
-RAISE = 0.5
+PULL, PUSH, TWIN = 20.0, 28.0, 4.0  # in nats
 FLOOR = 0.1  # the closeness that every item is granted, so that AND still ranks what fits one side
+FOCUS = 2.0  # a power of closeness: a dislike bears mostly on its nearest items
+HOLD = 0.4  # of a query's pull, with which the likes keep their hold against a close dislike
+POPULARITY = 2.0  # times the log of an item's likes, taken out of the model's score
 
 
 def pull(closeness: Array) -> Array:
@@ -14,19 +16,27 @@ def pull(closeness: Array) -> Array:
     return PULL * np.log((closeness + FLOOR) / (1 + FLOOR))
 
 
-def push(to_unwanted: Array, to_liked: Array, conflict: Array | float) -> Array:
-    """NOT lowers only what is closer to the unwanted item than to the liked ones.
+def without_popularity(likes: Array, usual: float) -> Array:
+    """Someone who names what they want is not asking for bestsellers. Rare items gain nothing."""
+    return -POPULARITY * np.log1p(likes / usual, dtype=np.float32)
 
-    `conflict` is the unwanted item's own closeness to the liked ones. Where it is high, little is
-    lowered, so what sets the likes apart from it is raised.
+
+def push(to_unwanted: Array, to_liked: Array) -> Array:
+    """NOT lowers only what is closer to the unwanted item than to the liked ones."""
+    return PUSH * np.maximum(to_unwanted**FOCUS - to_liked**FOCUS, 0)
+
+
+def hold(to_liked: Array, unpopularity: Array, conflict: Array) -> Array:
+    """A dislike that is close to the likes would leave only bestsellers, so the likes pull.
+
+    `conflict` is the disliked item's own closeness to the liked ones.
     """
-    excess = to_unwanted - to_liked
-    return PUSH * np.where(excess > 0, excess, RAISE * conflict * excess)
+    return conflict * (HOLD * pull(to_liked) + unpopularity)
 
 
 def push_set(to_unwanted: Array) -> Array:
     """NOT of a word or a value lowers the items that are as typical of it as those that have it."""
-    return PUSH * to_unwanted**2
+    return PUSH * to_unwanted**FOCUS
 
 
 def twin_cost(to_listed: Array) -> Array:

@@ -108,12 +108,16 @@ class _Tile:
         candidates = candidates[
             :, (candidates != NO_ITEM).any(0) | (np.arange(candidates.shape[1]) < depth)
         ]
-        chances = scoring.scores(candidates) if weight else np.zeros(candidates.shape)
+        baseline, empty = self._steering.baseline, self._histories.lengths == 0
+        asks_model = weight and not (baseline is not None and empty.all())
+        chances = scoring.scores(candidates) if asks_model else np.zeros(candidates.shape)
+        if baseline is not None:
+            chances[empty] = baseline.take(candidates[empty], mode="clip")
         if weight == 1 and branch.repelled is None:
             return best_of(candidates, chances, candidates.shape[1], bias)
         scores = weight * chances + (0 if bias is None else bias[candidates])
         if branch.repelled is not None:
-            scores -= branch.push(candidates, self._closeness_to_likes)
+            scores -= self._steering.push(branch, candidates, self._closeness_to_likes)
         ranked = best_of(candidates, scores, candidates.shape[1])
         return replace(ranked, log_chances=np.full(candidates.shape, -np.inf))
 

@@ -179,11 +179,11 @@ class Explainer:
                 )
         code = np.array([[item]])
         if branch.repelled is not None and branch.repelled[item]:
-            push = float(branch.push(code, self._closeness_to_likes)[0, 0])
+            push = float(self._steering.push(branch, code, self._closeness_to_likes)[0, 0])
             disliked = [soft for soft in branch.unwanted if soft.item is not None]
             if push > SMALLEST_AMOUNT:
                 cause = max(disliked, key=lambda soft: soft.near.at(code).item())
-                text = f"Being like the unwanted {cause.label} lowered it by {push:.2f}"
+                text = f"Disliking {cause.label} lowered it by {push:.2f}"
                 yield Reason("dislike", text, self._catalogue.ids[cause.item or 0], round(-push, 4))
 
     @cached_property

@@ -29,19 +29,6 @@ class Branch:
     unwanted: list[Soft] = field(default_factory=list)
     repelled: Array | None = None  # [items]: closeness to the nearest unwanted item
 
-    def push(self, candidates: Array, to_likes: Array) -> Array:
-        """[B, P]: what the unwanted items take from each candidate, given a history's likes."""
-        assert self.repelled is not None
-        known = candidates.clip(0, len(self.repelled) - 1)
-        unwanted = np.array([soft.item for soft in self.unwanted if soft.item is not None])
-        items = np.hstack([known, np.tile(unwanted, (len(known), 1))])
-        liked = np.take_along_axis(to_likes, items, 1)
-        if asked := [soft.near.at(items) for soft in self.wanted if soft.item is not None]:
-            liked = np.maximum(liked, np.mean(asked, 0))
-        liked, conflict = liked[:, : known.shape[1]], liked[:, known.shape[1] :]
-        push = operators.push(self.repelled[known], liked, conflict.max(1, keepdims=True))
-        return push * (candidates == known)
-
 
 class Steering:
     """A score is `model_weight` times the model's log-chance, plus a branch's bias."""
@@ -52,6 +39,7 @@ class Steering:
         self.understood: dict[str, str] = {}
         self.model_weight, self.source = 1.0, "next"
         self.anchors: list[int] = []  # the cart, or the item whose alternatives are listed
+        self.baseline: Array | None = None  # [items]: stands in for the model, without a history
         self.boosts: dict[str, Array] = {}
         self.restricted = False  # whether only items that are known to pass a test are listed
         self._shared: Array | None = None
@@ -96,6 +84,20 @@ class Steering:
                 own[near.items] += weight * near.closeness
             pause()
         return closeness
+
+    def push(self, branch: Branch, candidates: Array, to_likes: Array) -> Array:
+        """[B, P]: what the unwanted items take from each candidate, given a history's likes."""
+        assert branch.repelled is not None
+        known = candidates.clip(0, len(branch.repelled) - 1)
+        liked = np.take_along_axis(to_likes, known, 1)
+        if asked := [soft.near.at(known) for soft in branch.wanted if soft.item is not None]:
+            liked = np.maximum(liked, np.mean(asked, 0))
+        push = operators.push(branch.repelled[known] * (candidates == known), liked)
+        if branch.wanted or self.source != "next":  # the request has a pull of its own
+            return push
+        unwanted = [soft.item for soft in branch.unwanted if soft.item is not None]
+        conflict = to_likes[:, unwanted].max(1, keepdims=True)
+        return push - operators.hold(liked, self._unpopularity(known), conflict)
 
     @property
     def has_subject(self) -> bool:
@@ -152,7 +154,9 @@ class Steering:
             for item in self.anchors:
                 near = self._context.likeness.neighbours(item, len(self.anchors) > FULL_CART)
                 alike[near.items] += near.closeness / len(self.anchors)
-            self._bias()[:] += self._context.counts.carts.completing(self.anchors, alike)
+            carts = self._context.counts.carts
+            self.baseline = carts.log_shares(len(alike))
+            self._bias()[:] += carts.completing(self.anchors, alike) - MODEL_WEIGHT * self.baseline
             self._bias()[self.anchors] = -np.inf
             self.model_weight, self.source, self.restricted = MODEL_WEIGHT, "cart", True
 
@@ -177,7 +181,8 @@ class Steering:
                 bias[~self._context.conditions.test(meant, wanted, "query")] = -np.inf
         pulling, pushing = (sorted(sides[w].values(), key=lambda s: s.label) for w in (True, False))
         floor = operators.pull(np.zeros(1, np.float32))
-        bias += floor * bool(pulling)
+        if pulling:
+            bias += floor + self._unpopularity(np.arange(n_items))
         for soft in pulling:
             if soft.members is not None and not len(soft.members):
                 raise RequestError("query", f"No item matches '{soft.label}'.")
@@ -204,6 +209,10 @@ class Steering:
         for near in items:
             repelled[near.items] = np.maximum(repelled[near.items], near.closeness)
         return repelled
+
+    def _unpopularity(self, items: Array) -> Array:
+        likes = self._context.lookup.popularity(items)
+        return operators.without_popularity(likes, self._context.counts.usual_likes)
 
     def _codes(self, names: Sequence[str], every_match: bool = False) -> list[int]:
         if not names:

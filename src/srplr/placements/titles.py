@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from bisect import insort
 from collections.abc import Iterator
 
 import numpy as np
@@ -43,11 +44,13 @@ def loose_key(name: str) -> str:
 def _forms(title: str) -> Iterator[tuple[int, str]]:
     """The ways to type a title, each with how far it strays: "Matrix, The (1999)" has six."""
     yield 0, title
-    main = _BRACKETED.sub("", title).strip() if "(" in title else title
-    asides = _BRACKETED.findall(title) if "(" in title else []
+    if "(" not in title and "," not in title and not _FIRST_ARTICLE.match(title):
+        return
+    main = _BRACKETED.sub("", title).strip()
+    asides = _BRACKETED.findall(title)
     years = [aside for aside in asides if aside.isdigit()]
     for distance, name in [(1, main), *((3, aside) for aside in asides if aside not in years)]:
-        spoken = _LAST_ARTICLE.sub(r"\2 \1", name) if "," in name else name
+        spoken = _LAST_ARTICLE.sub(r"\2 \1", name)
         for extra, form in ((0, name), (0, spoken), (1, _FIRST_ARTICLE.sub("", spoken))):
             yield distance + extra, form
             if years:
@@ -64,17 +67,27 @@ class TitleIndex:
     def __init__(self, catalogue: Catalogue) -> None:
         self._catalogue, self._titles = catalogue, _titles_of(catalogue)
         self._exact: dict[str, list[int]] = {}
-        self._loose: dict[str, tuple[int, list[int]]] = {}  # the least distance, and who has it
+        self._loose: dict[str, list[tuple[int, int]]] = {}  # distances and codes, in order
         self._indexed, self._words = 0, pa.array([], pa.large_string())
 
     def following(self, catalogue: Catalogue) -> "TitleIndex":
-        """For a later state of the catalogue, keeping the work done if the old titles stand."""
-        titles, known = _titles_of(catalogue), len(self._titles)
-        ids = self._catalogue.ids
-        if catalogue.ids[: len(ids)] != ids or not titles[:known].equals(self._titles):
+        """For a later state of the catalogue. Only the titles that changed are indexed again."""
+        ids, old, new = self._catalogue.ids, self._titles, _titles_of(catalogue)
+        if catalogue.ids[: len(ids)] != ids or len(new) < len(old):
             return TitleIndex(catalogue)
-        self._words = self._words[:known] if len(titles) > known else self._words
-        self._catalogue, self._titles = catalogue, titles
+        old = pa.concat_arrays([old, pa.nulls(len(new) - len(old), old.type)])
+        differs = pc.not_equal(old.fill_null(""), new.fill_null(""))
+        changed = np.flatnonzero(differs.to_numpy(zero_copy_only=False))
+        if len(changed) > SLICE:
+            return TitleIndex(catalogue)
+        for code in changed[changed < self._indexed].tolist():
+            self._remove(code, old[code].as_py())
+            self._add(code, new[code].as_py())
+        if len(changed := changed[changed < len(self._words)]):
+            labels = [_words(new[code].as_py(), ids[code]) for code in changed.tolist()]
+            mask = np.isin(np.arange(len(self._words)), changed)
+            self._words = pc.replace_with_mask(self._words, mask, pa.array(labels, new.type))
+        self._catalogue, self._titles = catalogue, new
         return self
 
     def exactly(self, name: str) -> list[int]:
@@ -83,37 +96,49 @@ class TitleIndex:
 
     def loosely(self, name: str) -> list[int]:
         """The items whose title is this or, failing that, is nearest to being typed so."""
-        return self.exactly(name) or self._loose.get(loose_key(name) or " ", (0, []))[1]
+        if exact := self.exactly(name):
+            return exact
+        near = self._loose.get(loose_key(name) or " ", ())
+        return [code for distance, code in near if distance == near[0][0]]
 
     def words(self) -> pa.Array:
         """For each item, its title and id, with a space before each word."""
-        parts, ids = [self._words], self._catalogue.ids
+        parts, ids, before = [self._words], self._catalogue.ids, self._titles
         for start in range(len(self._words), len(ids), SLICE):
             names = ids[start : start + SLICE]
             titles = self._titles[start : start + SLICE].to_pylist() + [None] * len(names)
-            labels = (_words(f"{t or ''} {name}") for t, name in zip(titles, names, strict=False))
+            labels = map(_words, titles, names)
             parts.append(pa.array(labels, pa.large_string()))
             pause()
-        self._words = pa.concat_arrays(parts) if len(parts) > 1 else parts[0]
-        return self._words
+        words = pa.concat_arrays(parts) if len(parts) > 1 else parts[0]
+        if self._titles is before:  # no title changed during a pause
+            self._words = words
+        return words
 
     def _index(self) -> None:
         while self._indexed < len(self._titles):
             titles = self._titles[self._indexed : self._indexed + SLICE].to_pylist()
             for code, title in enumerate(titles, self._indexed):
-                if title:
-                    self._add(code, title)
+                self._add(code, title)
             self._indexed += len(titles)
             pause()
 
-    def _add(self, code: int, title: str) -> None:
-        self._exact.setdefault(exact_key(title), []).append(code)
-        for form, distance in {form: d for d, form in reversed([*_forms(title)])}.items():
-            least, codes = self._loose.get(key := loose_key(form), (np.inf, []))
-            if distance < least:
-                self._loose[key] = distance, [code]
-            elif distance == least and codes[-1] != code:
-                codes.append(code)
+    def _add(self, code: int, title: str | None) -> None:
+        if title:
+            self._exact.setdefault(exact_key(title), []).append(code)
+            for key, distance in _loose_keys(title).items():
+                insort(self._loose.setdefault(key, []), (distance, code))
+
+    def _remove(self, code: int, title: str | None) -> None:
+        if title:
+            self._exact[exact_key(title)].remove(code)
+            for key, distance in _loose_keys(title).items():
+                self._loose[key].remove((distance, code))
+
+
+def _loose_keys(title: str) -> dict[str, int]:
+    """Each key of a title, with the least distance at which it has it."""
+    return {loose_key(form): d for d, form in sorted(set(_forms(title)), reverse=True)}
 
 
 def _titles_of(catalogue: Catalogue) -> pa.Array:
@@ -121,7 +146,8 @@ def _titles_of(catalogue: Catalogue) -> pa.Array:
     return catalogue.attributes[column].values if column else pa.array([], pa.large_string())
 
 
-def _words(label: str) -> str:
+def _words(title: str | None, name: str) -> str:
     """A word with signs in it, such as Wall-E, is there both apart and joined."""
+    label = f"{title or ''} {name}"
     joined = (loose_key(word) for word in label.split() if not word.strip("(),:").isalnum())
     return " ".join(["", folded(label), *joined])
