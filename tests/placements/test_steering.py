@@ -84,9 +84,10 @@ def test_a_close_dislike_does_not_wipe_out_the_like(model):
         assert share(model.recommend([f"{taste}1"], dislikes=[f"{taste}2"]), taste) >= 0.9
 
 
-def test_no_chance_is_stated_for_a_wish_that_no_log_records(model):
+def test_a_chance_is_stated_only_for_the_models_own_list(model):
     assert 0 < model.recommend(["c1"]).confidence < 1
-    for wish in ({"dislikes": ["c2"]}, {"query": "d1"}, {"cart": ["c3"]}):
+    wishes = {"dislikes": ["c2"]}, {"query": "d1"}, {"cart": ["c3"]}, {"seen": "only"}
+    for wish in (*wishes, {"exclude": ["c2"]}, {"categories": ["Taste d"]}, {"max_seen": 0}):
         assert model.recommend(["c1"], **wish).confidence is None
 
 

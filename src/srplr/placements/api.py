@@ -140,7 +140,7 @@ class Placements:
             request.length,
             request.seen or "mask",
             request.at,
-            np.array([*excluded[excluded >= 0], *context.live.users.hidden], np.int64),
+            excluded[excluded >= 0],
         )
         ids, rounded = context.live.users.ids, scores.round(SCORE_DECIMALS).tolist()
         ranked = enumerate(zip(users.tolist(), rounded, strict=True), 1)

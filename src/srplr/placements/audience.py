@@ -26,7 +26,7 @@ def audience(
     """
     counted, has_it = _counted(context, item)
     allowed = {"mask": ~has_it, "only": has_it, "keep": np.ones(len(has_it), bool)}[seen]
-    allowed[excluded] = False
+    allowed[excluded] = allowed[np.fromiter(context.live.users.hidden, int)] = False
     users = np.flatnonzero(allowed)
     users = users[
         np.argsort(-counted[users], kind="stable")[: max(SHORTLIST, SHORTLIST_FACTOR * k)]
@@ -42,7 +42,7 @@ def audience(
         owners, events = histories.events()
         disliked = (histories.source.items[events] == item) & ~histories.source.liked[events]
         scores[rows][owners[disliked]] = -np.inf
-    scores[np.isin(users, [*context.live.users.hidden])] = -np.inf  # deleted, perhaps meanwhile
+    scores[np.isin(users, [*context.live.users.hidden])] = -np.inf  # deleted during a pause
     best = np.argsort(-scores, kind="stable")[:k]
     best = best[scores[best] > -np.inf]
     return users[best], scores[best]

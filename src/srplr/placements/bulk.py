@@ -61,7 +61,7 @@ def user_lists(
             **items,
         }
         if confidence:
-            chances = engine.confidences(lists, steering)
+            chances = None if excluded else engine.confidences(lists, steering)
             columns["confidence"] = (
                 pa.nulls(len(rows), pa.float64()) if chances is None else chances[rows]
             )

@@ -15,7 +15,7 @@ from srplr.placements.request import Reason
 from srplr.placements.steering import Branch, Steering
 
 SENTENCES = 2
-SUSPECTS, SUSPECTS_AMONG = 5, 200  # items of the history that are tried, of its newest events
+SUSPECTS, SUSPECTS_AMONG = 3, 200  # items of the history that are tried, of its newest events
 SMALLEST_AMOUNT, TELLING_AMOUNT = 0.005, 0.1  # for a detail, and for a sentence
 TELLING_CLOSENESS = 0.2
 FEWEST_PEOPLE = 5  # no smaller count is quoted, since it could point to someone

@@ -17,7 +17,7 @@ from srplr.placements.request import Request
 
 FULL_OPERANDS, FULL_CELLS = 24, 2_000_000  # with more operands, or times items, likeness is quick
 LIKES, LIKE_DECAY = 10, 0.85  # the newest liked items protect what is like them from a dislike
-FULL_CART = 8  # the same, for the items of a cart
+FULL_CART, FULL_LIKES = 8, 3  # likeness is also quick for a larger cart, and for older likes
 
 
 @dataclass
@@ -79,9 +79,9 @@ class Steering:
         for row, own in enumerate(closeness):
             likes = list(dict.fromkeys(self.anchors + items[row, real[row]].tolist()))[:LIKES]
             weights = LIKE_DECAY ** np.arange(len(likes))
-            for item, weight in zip(likes, (weights / weights.sum()).tolist(), strict=True):
-                near = self._context.likeness.neighbours(item, self.quick)
-                own[near.items] += weight * near.closeness
+            for age, item in enumerate(likes):
+                near = self._context.likeness.neighbours(item, self.quick or age >= FULL_LIKES)
+                own[near.items] += np.float32(weights[age] / weights.sum()) * near.closeness
             pause()
         return closeness
 
@@ -107,9 +107,17 @@ class Steering:
 
     @property
     def keeps_confidence(self) -> bool:
-        """What someone does after stating a wish is not in any log, so nothing can be promised."""
-        request = self.request
-        return self.source == "next" and request.query is None and not request.dislikes
+        """The calibration holds for the model's own list. Under a filter it was far too high."""
+        request, usual = self.request, "mask" if self._context.mask_seen else "keep"
+        rules = request.exclude, request.dislikes, request.boost, request.max_per_category
+        reshaped = (
+            any(rules) or request.variety or request.new_items or request.max_seen is not None
+        )
+        return (
+            self.source == "next"
+            and request.seen in (None, usual)
+            and not (self.restricted or reshaped)
+        )
 
     def ranked_by(self, scores: Array, source: str, anchors: Sequence[int] = ()) -> "Steering":
         """With these scores [items] in place of the model's."""
