@@ -33,7 +33,7 @@ from srplr.logic import Text
 from srplr.pipeline.statistics import estimate
 from srplr.placements.lift import Lift
 from srplr.placements.likeness import Likeness
-from srplr.placements.operators import pull, push, push_set
+from srplr.placements.operators import pull, push_against_pull, push_set
 from srplr.settings import Reading
 from srplr.tabular import Table
 
@@ -106,7 +106,7 @@ def counted(task: Task, likeness: Likeness) -> Scorer:
     def scores(query: Query) -> list[Array]:
         a, b = closeness(query.first), closeness(query.second)
         if query.kind == "NOT":
-            return [pull(a) - (push_set(b) if task.words else push(b, a))]
+            return [pull(a) - (push_set(b) if task.words else push_against_pull(b, a))]
         return [a, b] if query.kind == "OR" else [pull(a) + pull(b)]
 
     return scores

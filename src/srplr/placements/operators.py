@@ -26,6 +26,11 @@ def push(to_unwanted: Array, to_liked: Array) -> Array:
     return PUSH * np.maximum(to_unwanted**FOCUS - to_liked**FOCUS, 0)
 
 
+def push_against_pull(to_unwanted: Array, to_liked: Array) -> Array:
+    """In `A AND NOT B`, A keeps the list near itself, so what is like both can be lowered too."""
+    return push(to_unwanted, to_liked) + push_set(to_unwanted) / 2
+
+
 def hold(to_liked: Array, unpopularity: Array, conflict: Array) -> Array:
     """A dislike that is close to the likes would leave only bestsellers, so the likes pull.
 

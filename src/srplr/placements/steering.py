@@ -92,8 +92,11 @@ class Steering:
         liked = np.take_along_axis(to_likes, known, 1)
         if asked := [soft.near.at(known) for soft in branch.wanted if soft.item is not None]:
             liked = np.maximum(liked, np.mean(asked, 0))
-        push = operators.push(branch.repelled[known] * (candidates == known), liked)
-        if branch.wanted or self.source != "next":  # the request has a pull of its own
+        repelled = branch.repelled[known] * (candidates == known)
+        if branch.wanted:
+            return operators.push_against_pull(repelled, liked)
+        push = operators.push(repelled, liked)
+        if self.source != "next":  # a cart or an anchor has a pull of its own
             return push
         unwanted = [soft.item for soft in branch.unwanted if soft.item is not None]
         conflict = to_likes[:, unwanted].max(1, keepdims=True)
