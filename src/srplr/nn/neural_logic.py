@@ -45,6 +45,7 @@ class MLP(nn.Module):
 
 
 class NeuralLogic(Network):
+    laws_hold_for_literals = False
     true: Tensor
 
     def __init__(self, settings: Settings, n_items: int, hidden: int, true_range: float) -> None:
@@ -143,7 +144,7 @@ class NeuralLogic(Network):
                 fold, done = fold.tensor_split([len(events)])
                 finished.append(done)
             fold = self.join(self.disjoin, fold, literals) if position else literals
-            vectors += [variables] + [literals] * isinstance(self, NCR) + [fold] * (position > 0)
+            vectors += [variables] + [literals] * self.laws_hold_for_literals + [fold] * (position > 0)
         back = torch.from_numpy(np.argsort(order)).to(self.device)
         return torch.cat([fold, *reversed(finished)]).index_select(0, back), users[back], vectors
 
@@ -207,6 +208,7 @@ class LINN(NeuralLogic):
 class NCR(NeuralLogic):
     """¬x_1 ∨ … ∨ ¬x_n ∨ x_v, where each x is an event: a user and an item through an MLP."""
 
+    laws_hold_for_literals = True
     LAW_WEIGHT, DECAY = 0.1 / PUBLISHED_BATCH, 3e-3 / PUBLISHED_BATCH
 
     def __init__(self, settings: Settings, n_items: int, n_users: int) -> None:

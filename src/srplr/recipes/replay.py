@@ -25,6 +25,7 @@ from srplr.signals import Training
 PERIODS = (1, 2, 1, 3, 1, 2) * 3  # relative numbers of events
 SLICES, LIVE_SHARE = 12, 0.25  # of a period; of its cases
 STOPPING_PERIODS = 3
+NEW_VISITORS = 1500  # cases
 LARGEST_USER_SHARE = 0.02  # of the ranker's cases
 
 
@@ -47,6 +48,7 @@ def fit_on_replay(log: Log, settings: Settings, training: Training) -> State:
     datasets = [(RankingExamples(), _fair_sample(every, ~checks, settings))]
     targets = _fair_sample(wanted, ~checks, settings) if settings.target_events else every[:0]
     datasets.append((RankingExamples(), targets))
+    datasets += [(examples, _as_new_visitors(cases, rng)) for examples, cases in datasets]
 
     def between(cases: Cases, first: int, end: int) -> Cases:
         return cases[(cases.histories.at >= times[first]) & (cases.histories.at <= times[end - 1])]
@@ -92,6 +94,13 @@ def _cuts(times: Array, first: int, end: int, shares: tuple[int, ...]) -> list[i
     """Places that divide times[first:end] in about these shares, and never within one time."""
     marks = first + np.cumsum((0, *shares))[:-1] * (end - first) // sum(shares)
     return [*np.unique(np.searchsorted(times, times[marks])).tolist(), end]
+
+
+def _as_new_visitors(cases: Cases, rng: np.random.Generator) -> Cases:
+    """Some cases without their histories, where too few real visitors are new."""
+    lacking = min(NEW_VISITORS, len(cases) // 8) - np.count_nonzero(cases.histories.lengths == 0)
+    chosen = cases[rng.random(len(cases)) * len(cases) < lacking]
+    return replace(chosen, histories=chosen.histories.newest(0))
 
 
 def _fair_sample(cases: Cases, users: Array, settings: Settings) -> Cases:

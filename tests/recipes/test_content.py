@@ -1,0 +1,129 @@
+"""Learning from what items are."""
+
+import os
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import TINY
+
+from srplr import Recommender
+from srplr.data.terms import TermWeights, terms
+from srplr.ingest.reader import read_log
+from srplr.recipes import text_model
+
+THEMES, EACH = 12, 40
+HAN = "山川風花雪月星海林火石雲"
+DESCRIPTIONS = {
+    "words": lambda theme, n: {"title": f"Model {n} for theme{theme} fans"},
+    "unspaced": lambda theme, n: {"title": f"新しい{HAN[theme]}{HAN[theme]}の商品"},
+    "category": lambda theme, n: {"brand": f"Maker {theme}"},
+    "number": lambda theme, n: {"price": round(3.0**theme * (1 + n / 1000), 3)},
+    "vector": lambda theme, n: {
+        "image": (np.eye(THEMES)[theme] + 0.1 * np.sin(n * np.arange(THEMES))).tolist()
+    },
+}
+
+
+def table(describe, numbers=range(EACH)):
+    return pd.DataFrame(
+        {"item_id": f"{theme}-{n}", **describe(theme, n)}
+        for theme in range(THEMES)
+        for n in numbers
+    )
+
+
+def fans(users=900):
+    """Each keeps to one theme, in too few events for counting to find all of it."""
+    rng = np.random.default_rng(0)
+    rows = [
+        (u, f"{u % THEMES}-{n}") for u in range(users) for n in rng.choice(EACH, 3, replace=False)
+    ]
+    return pd.DataFrame(rows, columns=["user_id", "item_id"])
+
+
+def themes(answer):
+    return [int(item.split("-")[0]) for item in answer.ids]
+
+
+@pytest.mark.parametrize("kind", DESCRIPTIONS)
+def test_a_new_item_finds_its_people_without_training(kind, tmp_path):
+    options = TINY | {"epochs": 2} if kind in ("words", "vector") else {"model": "rules"}
+    Recommender(**options).fit(fans(), table(DESCRIPTIONS[kind]), out=tmp_path)
+    model, launched = Recommender.load(tmp_path), table(DESCRIPTIONS[kind], [77])
+    change = model.update(items=launched)
+    assert (change["new_items"], change["changed_items"], model.info()["updates"]) == (12, 0, 0)
+    first = [themes(model.recommend(user=u, allow=launched.item_id))[0] for u in range(THEMES)]
+    assert first == list(range(THEMES))
+    assert all(f"{u}-77" in model.recommend(user=u, k=45).ids for u in range(THEMES))
+    assert set(themes(model.recommend(["5-77"], k=5))) == {5}
+
+    moved = pd.DataFrame([{"item_id": "5-77", **DESCRIPTIONS[kind](9, 77)}])
+    assert model.update(items=moved)["changed_items"] == 1
+    assert set(themes(model.recommend(["5-77"], k=5))) == {9}
+
+
+def test_content_helps_and_shuffled_content_does_no_harm():
+    items, log = table(DESCRIPTIONS["words"]), fans(500)
+    shuffled = items.assign(title=np.random.default_rng(0).permutation(items.title))
+
+    def precision(items):
+        model = Recommender("rules").fit(log, items)
+        lists = model.recommend_many({"user": user, "k": 25} for user in range(300))
+        return np.mean([np.array(themes(own)) == u % THEMES for u, own in enumerate(lists)])
+
+    assert precision(items) > 0.99 > precision(None) + 0.03
+    assert precision(shuffled) > precision(None) - 0.02
+
+
+def test_a_model_without_content_offers_no_item_without_events():
+    model = Recommender("rules", without=["content"]).fit(
+        fans(), table(DESCRIPTIONS["words"], [0, 77])
+    )
+    assert not any(item.endswith("-77") for item in model.recommend(user=0, k=999).ids)
+
+
+def test_tf_idf_by_hand():
+    items = pd.DataFrame({"item_id": [*"abc"], "title": ["Red fox", "ＲＥＤ, hen", "Fox"]})
+    catalogue = read_log(pd.DataFrame({"user": [1], "item": ["a"]}), items=items).catalogue
+    found = terms(catalogue, catalogue.items.codes("abc"), 20)
+    vectors = TermWeights.of(found).weigh(found)
+    shared, own = np.log(4 / 2), np.log(4)  # a has red, fox and their pair
+    a, b = np.linalg.norm([shared, shared, own]), np.linalg.norm([shared, own, own])
+    assert (vectors @ vectors.T).toarray()[0] == pytest.approx([1, shared**2 / a / b, shared / a])
+
+
+def test_each_text_is_encoded_once_and_never_for_a_server(monkeypatch):
+    asked = []
+
+    def encode(_, texts):
+        asked.extend(texts)
+        return np.array([[len(text), 1, text.count("1")] for text in texts], np.float32)
+
+    monkeypatch.setattr(text_model, "encode", encode)
+    items = table(lambda theme, n: {"title": f"Theme {theme}"})
+    model = Recommender("rules", text_model="any").fit(fans(100), items)
+    assert sorted(asked) == sorted(set(items.title))
+    asked.clear()
+    items.loc[0, "title"] = "Renamed"
+    model.update(items=items, encode_text=False)
+    assert not asked
+    model.update(items=items)
+    assert asked == ["Renamed"]
+
+
+def test_a_pretrained_encoder_knows_words_that_the_log_has_not(monkeypatch):
+    hub = pytest.importorskip("huggingface_hub", reason="needs the extra 'text'")
+    weights = hub.try_to_load_from_cache(
+        "sentence-transformers/all-MiniLM-L6-v2", "model.safetensors"
+    )
+    if not isinstance(weights, str):
+        pytest.skip("all-MiniLM-L6-v2 is not in the Hugging Face cache")
+    old = "dog cat guitar bread car rose boat shirt coffee football doctor rain".split()  # noqa: SIM905
+    new = "puppy kitten ukulele baguette sedan tulip yacht blouse espresso soccer physician drizzle".split()  # noqa: SIM905
+    model = Recommender("rules", text_model=os.path.dirname(weights))  # noqa: PTH120
+    model.fit(fans(), table(lambda theme, n: {"title": old[theme]}))
+    launched = table(lambda theme, n: {"title": new[theme]}, [77])
+    model.update(items=launched)
+    answers = (model.similar_items(f"{u}-0", 1, allow=launched.item_id) for u in range(THEMES))
+    assert sum(themes(answer) == [u] for u, answer in enumerate(answers)) >= 11
