@@ -157,7 +157,7 @@ class Recommender(Placements):
             "changed_items": len(log.catalogue.changes_since(old.catalogue)[1]),
             "retired": len(kept),
             "left_out": summary.left_out,
-            "notes": summary.notes,
+            "notes": summary.notes + updating.item_notes(self._require_fitted()[0], old),
             "ignored": unknown + also_unknown,
         }
 

@@ -45,7 +45,9 @@ def model(folder):
 
 
 def days_of(answer):
-    return {int(item.split("-")[1]) if item.startswith("story") else None for item in answer.ids}
+    stories = [item for item in answer.ids if item.startswith("story")]
+    assert len(stories) >= 3
+    return {int(item.split("-")[1]) for item in stories}
 
 
 @pytest.mark.parametrize("at", [None, START + 60 * DAY, "2031-01-01"])

@@ -21,11 +21,10 @@ def demo(
     serve: Annotated[bool, Option("--serve", help="Then open the explorer page.")] = False,
     port: Annotated[int, Option(min=0, max=65535, help="The page's port.")] = 8000,
 ) -> None:
-    """Train, evaluate and recommend on a synthetic shop."""
+    """Train, check and recommend on a synthetic shop."""
     from pyarrow.csv import write_csv
 
     from srplr.data.synthetic import shop
-    from srplr.evaluation.evaluate import as_text
 
     if serve:
         from srplr.serving.server import serve as run_server
@@ -38,7 +37,7 @@ def demo(
         model = srplr.Recommender(epochs=8, progress=True).fit(events, items, out=folder / "model")
         write_csv(events, folder / "events.csv")
         write_csv(items, folder / "items.csv")
-        print("\n" + as_text(srplr.evaluate(events, epochs=8)))
+        print("\n" + display.check_text(model.state.check))
         query = '(laptop OR tablet) AND NOT "gaming mouse"'
         examples: dict[str, dict[str, Any]] = {
             "After a laptop": {"history": ["laptop"], "k": 3, "explain": True},
@@ -52,6 +51,11 @@ def demo(
         }
         for title, request in examples.items():
             print(f"\n{title}\n{display.list_text(model.recommend(**request))}", flush=True)
+        launch = {"item_id": "travel-grinder", "title": "Travel coffee grinder"}
+        model.update(items=[launch], out=folder / "model")
+        answer = model.recommend(["espresso machine", "coffee grinder"], k=5, new_items=1)
+        print(f"\nLaunched with only its title, '{launch['title']}', and given a slot")
+        print(display.list_text(answer), flush=True)
         if serve:
             run_server(folder / "model", port=port, open_page=True)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from srplr.data.events import Array, Events, Histories, offsets_of, run_starts, spans
 from srplr.data.log import Log
+from srplr.data.vocabulary import type_name
 
 UNKNOWN_TARGET = -1  # stands for a target that is not in the model's catalogue
 REPLAYED_SHARE = 0.3
@@ -66,7 +67,7 @@ def cases_in_time(events: Events, held: Array) -> Cases:
 
 def target_types(log: Log, names: Collection[str]) -> Array:
     """Whether each code of `Events.types` is to be predicted. Without names, all are."""
-    wanted, marks = {name.strip().lower() for name in names}, np.full(256, not names)
+    wanted, marks = {type_name(name) for name in names}, np.full(256, not names)
     marks[[code for code, name in enumerate(log.type_names) if name in wanted]] = True
     return marks
 

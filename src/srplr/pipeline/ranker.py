@@ -1,4 +1,4 @@
-"""The ranker: a small network that corrects the prior from a candidate's named columns."""
+"""The ranker: a small network from a candidate's named columns to its chance of coming next."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ PRIOR = "prior"
 
 @dataclass(frozen=True, eq=False)
 class Ranker:
-    """score = prior + direct · x + MLP(x), where x is the named columns, clipped and standardised.
+    """score = direct · x + MLP(x), where x is the named columns, clipped and standardised.
 
     With no columns it is the prior itself, which suits a log too small to learn from.
     """
@@ -29,9 +29,8 @@ class Ranker:
 
     def __call__(self, inputs: Array, names: tuple[str, ...]) -> Array:
         """[..., names] to the log of each candidate's chance to come next. Overwrites `inputs`."""
-        prior = inputs[..., names.index(PRIOR)].copy()
         if not self.columns:
-            return prior
+            return inputs[..., names.index(PRIOR)]
         if names not in self._folded:
             self._folded[names] = self._fold(names)
         low, high, weight, bias, *later = self._folded[names]
@@ -40,7 +39,7 @@ class Ranker:
         hidden = first[:, :-1]
         for weight, bias in zip(later[::2], later[1::2], strict=True):
             hidden = torch.addmm(bias, hidden.relu_(), weight)
-        return prior + (hidden[:, 0] + first[:, -1]).numpy().reshape(prior.shape)
+        return (hidden[:, 0] + first[:, -1]).numpy().reshape(inputs.shape[:-1])
 
     def state(self) -> dict[str, Array]:
         arrays = {"scales": self.scales, "direct": self.direct}
@@ -68,21 +67,23 @@ class Ranker:
 
 
 class RankerNetwork(nn.Module):
-    """A `Ranker`'s correction as PyTorch trains it. It starts at zero."""
+    """A `Ranker` as PyTorch trains it. It starts as the `direct` weights and a constant."""
 
-    def __init__(self, inputs: int, widths: Sequence[int]) -> None:
+    def __init__(self, direct: Array, level: float, widths: Sequence[int]) -> None:
         super().__init__()
-        sizes = [inputs, *widths, 1]
+        sizes = [len(direct), *widths, 1]
         self.layers = nn.ModuleList(map(nn.Linear, sizes[:-1], sizes[1:]))
-        self.direct = nn.Parameter(torch.zeros(inputs))
+        self.direct = nn.Parameter(torch.tensor(direct, dtype=torch.float32))
         for parameter in self.layers[-1].parameters():
-            nn.init.zeros_(parameter)
+            nn.init.constant_(parameter, level if parameter.dim() == 1 else 0)
 
     def forward(self, inputs: Tensor) -> Tensor:
         hidden = self.layers[0](inputs)
-        for layer in list(self.layers)[1:]:
+        *middle, last = list(self.layers)[1:]
+        for layer in middle:
             hidden = layer(hidden.relu())
-        return hidden[:, 0].float() + (inputs @ self.direct[:, None])[:, 0].float()
+        with torch.autocast("cpu", enabled=False):
+            return last(hidden.relu().float())[:, 0] + inputs.float() @ self.direct
 
     def frozen(self, columns: Sequence[str], scales: Array) -> Ranker:
         arrays = {

@@ -17,8 +17,10 @@ from srplr.pipeline.top import tiles
 from srplr.signals.pool import NO_ITEM
 
 FEWEST_HITS = 50  # cases with a target among the candidates; with fewer, the prior serves
-WIDTHS, PASSES, BATCH, RATE, DECAY = (96, 32), 8, 96, 0.006, 0.3
+WIDTHS, PASSES, BATCH, RATE, DECAY = (64, 16), 6, 96, 0.004, 0.3
 FINE_PASSES, FINE_RATE = 4, 0.002  # on target events, after all events
+FEWEST_STEPS, MOST_PASSES = 400, 16
+PRIOR_SPREAD, FIRST_LEVEL = 1.0, -6.0  # of the scores, before training
 LEVEL_WEIGHT, NOVEL_WEIGHT = 0.05, 1.0
 MISSES_KEPT = 4  # one in this many cases without a hit, which teach only the level of the scores
 SURELY_KEPT = 6  # of each offer's candidates; the r-th is kept with chance SURELY_KEPT / r
@@ -75,11 +77,13 @@ def fit_ranker(
     bounds = sample.min(0) - MARGIN * spread, sample.max(0) + MARGIN * spread
     scales = np.stack([*bounds, sample.mean(0), spread])
     with cluster.seeded(seed):
-        network = RankerNetwork(len(used), WIDTHS)
+        # The prior is a good start, but on baskets its sums are far too sure of themselves.
+        direct = np.minimum(spread, PRIOR_SPREAD) * (used == names.index(PRIOR))
+        network = RankerNetwork(direct, FIRST_LEVEL, WIDTHS)
     rng = np.random.default_rng(seed)
     for data, passes, rate in ((examples, PASSES, RATE), (targets, FINE_PASSES, FINE_RATE)):
         if data.hits >= FEWEST_HITS:
-            table = _Table(data, names.index(PRIOR), used, scales)
+            table = _Table(data, used, scales)
             _train(network, table, passes, rate, rng)
     return network.frozen([names[column] for column in used], scales)
 
@@ -87,11 +91,10 @@ def fit_ranker(
 class _Table:
     """Examples standardised, in one block."""
 
-    def __init__(self, examples: RankingExamples, prior: int, used: Array, scales: Array) -> None:
+    def __init__(self, examples: RankingExamples, used: Array, scales: Array) -> None:
         low, high, centre, spread = torch.from_numpy(scales)
         self.offsets = offsets_of(np.concatenate(examples.sizes))
         self.labels = torch.from_numpy(np.concatenate(examples.labels))
-        self.priors = torch.from_numpy(np.concatenate([b[:, prior] for b in examples.inputs]))
         self.narrow = has_bfloat16(cluster.CPU)
         kind = torch.bfloat16 if self.narrow else torch.float16
         self.inputs, start = torch.empty(len(self.labels), len(used), dtype=kind), 0
@@ -117,14 +120,21 @@ def _train(
 ) -> None:
     count = len(table.offsets) - 1
     size = min(BATCH, count // 24 + 1)
-    steps = passes * -(-count // size)
-    adam = torch.optim.AdamW(network.parameters(), weight_decay=DECAY, fused=True)
+    each = -(-count // size)
+    passes = min(max(passes, FEWEST_STEPS // each), MOST_PASSES)
+    steps = passes * each
+    groups = [
+        {"params": [p for p in network.parameters() if p.dim() == dim], "weight_decay": decay}
+        for dim, decay in ((2, DECAY), (1, 0))
+    ]
+    adam = torch.optim.AdamW(groups, fused=True)
     batches = (batch for _ in range(passes) for batch in table.batches(size, rng))
     for step, (cases, rows) in enumerate(batches):
-        adam.param_groups[0]["lr"] = rate * min((step + 1) / 10, 1 - step / steps)
+        for group in adam.param_groups:
+            group["lr"] = rate * min((step + 1) / 10, 1 - step / steps)
         inputs = table.inputs.index_select(0, rows)
         with torch.autocast("cpu", torch.bfloat16, enabled=table.narrow):
-            scores = network(inputs if table.narrow else inputs.float()) + table.priors[rows]
+            scores = network(inputs if table.narrow else inputs.float())
         adam.zero_grad()
         ranking_loss(scores, cases, *table.labels[rows].T).backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)

@@ -14,7 +14,7 @@ from srplr.signals.pool import NO_ITEM
 
 def counting_pipeline(log: Log, target_events: Collection[str] = ()) -> Pipeline:
     """The counts behind the simple recommenders. `Pipeline.observe` keeps them current."""
-    without = ("content", "visit", "dislikes")
+    without = ("content", "visit", "dislikes", "discoveries")
     chosen = {"model": "rules", "without": without, "target_events": tuple(target_events)}
     settings = settings_for(chosen | {"replay": log.dated})
     signals = recipe_named("rules").build(settings, log)

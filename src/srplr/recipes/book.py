@@ -16,7 +16,7 @@ from srplr.signals.dislikes import Dislikes
 from srplr.signals.network import LINNSignal, NCRSignal, SRPLRSignal
 from srplr.signals.popularity import Popularity
 from srplr.signals.repeats import Repeats
-from srplr.signals.rules import Rules
+from srplr.signals.rules import Discoveries, Rules
 from srplr.signals.trend import Trend
 from srplr.signals.visit import Visit
 
@@ -80,7 +80,7 @@ def _suited_to_auto(log: Log, chosen: Values) -> Values:
     return suited | ({"popularity_power": 0.3} if "network" in without else {})
 
 
-_COUNTED = (Rules, Repeats, Popularity, Trend, Visit, Content, Dislikes)
+_COUNTED = (Rules, Repeats, Discoveries, Popularity, Trend, Visit, Content, Dislikes)
 _AUTO = {
     "refit": True,
     "epochs": MOST_EPOCHS,

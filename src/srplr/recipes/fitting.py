@@ -7,6 +7,7 @@ import numpy as np
 
 from srplr.data.live import Pace
 from srplr.data.log import Log
+from srplr.data.vocabulary import type_name
 from srplr.errors import DataError, SettingsError
 from srplr.nn import cluster
 from srplr.nn.batches import Examples
@@ -50,6 +51,6 @@ def _require_usable(log: Log, settings: Settings, needs_order: bool) -> None:
     if settings.get("replay") and not (log.dated and np.ptp(log.events.times)):
         raise SettingsError("A replay needs a log with real times.")
     for name in settings.get("target_events", ()):
-        if name.strip().lower() not in log.type_names[1:]:
+        if type_name(name) not in log.type_names[1:]:
             known = ", ".join(log.type_names[1:]) or "none; name their column with --event-column"
             raise DataError(f"No event has the type '{name}'. The types are: {known}.")

@@ -93,13 +93,16 @@ def _ranker(old: dict[str, Array], signals: list[str]) -> tuple[list[str], dict[
         names[1] = "popularity.prior"
     spread = old["ranker.spread"]  # infinite for an input that was switched off
     used = np.isfinite(spread) & ["." not in n or n.split(".")[0] in signals for n in names]
+    direct = old["ranker.direct"].copy()  # the prior was added to the output, and is now an input
+    spread[0] = spread[0] if np.isfinite(spread[0]) else 1
+    direct[0], used[0] = direct[0] + spread[0], True
     unbounded = np.full(len(names), np.inf, np.float32)
     weights = {
         "scales": np.stack([-unbounded, unbounded, old["ranker.centre"], spread])[:, used],
-        "direct": old["ranker.direct"][used],
+        "direct": direct[used],
         "0.weight": old["ranker.hidden.weight"][:, used],
         "0.bias": old["ranker.hidden.bias"],
         "1.weight": old["ranker.output.weight"],
-        "1.bias": old["ranker.output.bias"],
+        "1.bias": old["ranker.output.bias"] + old["ranker.centre"][0],
     }
     return [name for name, kept in zip(names, used, strict=True) if kept], weights

@@ -73,6 +73,17 @@ def read_items(pipeline: Pipeline, catalogue: Catalogue, before: Catalogue) -> N
         pipeline.read_items(catalogue, np.concatenate(catalogue.changes_since(before)))
 
 
+def item_notes(state: State, before: Log) -> list[str]:
+    """What the caller should know of the items that an update has listed."""
+    listed = state.log.catalogue.is_listed() & ~state.pipeline.available(len(state.log.catalogue))
+    if waiting := np.count_nonzero(listed[len(before.catalogue) :]):
+        return [
+            f"{waiting:,} new items have no events, and this model does not read content, so it "
+            "will not recommend them yet. A fit of auto or rules with --items would."
+        ]
+    return []
+
+
 def forget(state: State, log: Log) -> State:
     """`log` is the state's own without some users. Count again, and drop their own vectors."""
     if len(log.users) == len(state.log.users) and len(log.events) == len(state.log.events):

@@ -11,7 +11,7 @@ from srplr.signals.pool import Pool
 from srplr.signals.visit import TYPES
 
 REACH = 2000  # events
-SEEN_BONUS, OFFERED = 3.0, 40
+SEEN_BONUS, OFFERED = 3.0, 60
 HALF_LIVES = (0.02, 1.0, 7.0, 60.0)  # days
 
 _BY_STEPS = ("count", "faded", "recency", "rate", "slowly_faded", "after_last_item", "steps")
@@ -20,6 +20,7 @@ _BY_TYPE = tuple(f"{what}_{code + 1}" for what in ("type", "last_type") for code
 _BY_TIME = (
     *(f"count_{life}_days" for life in HALF_LIVES),
     *("since_last", "since_first", "interval", "overdue", "same_hour", "same_weekday", "phase"),
+    *("faded_visits", "slowly_faded_visits", "visit_recency", "visit_rate", "last_visit_count"),
 )
 USER, TYPE = len(_BY_STEPS), len(_BY_STEPS + _OF_USER)
 TIME = TYPE + len(_BY_TYPE)
@@ -94,7 +95,12 @@ def _describe(
         firsts = np.zeros(candidates.shape[1], np.int64)
         lasts = np.full(candidates.shape[1], -1)
         last_step, distinct, recent_repeats, recent = steps[end - 1], 0, 0.0, 1.0
+        visits = 0  # the user's distinct times after an event; many events may share a date
+        for event in range(start + 1, end):
+            visits += times[event] != times[event - 1]
+        all_visits = visits + 1
         for event in range(start, end):
+            visits -= event > start and times[event] != times[event - 1]
             item, age = items[event], last_step - steps[event]
             if not liked[event]:
                 continue
@@ -110,7 +116,8 @@ def _describe(
             values[3] += 1 / (1 + last_step - steps[start])
             values[4] += weight
             values[5] += event > start and items[event - 1] == items[end - 1]
-            values[6] += not again or times[event] != times[lasts[slot]]
+            new_visit = not again or times[event] != times[lasts[slot]]
+            values[6] += new_visit
             firsts[slot], lasts[slot] = firsts[slot] if again else event, event
             if 1 <= types[event] <= TYPES:
                 values[TYPE + types[event] - 1] += 1
@@ -118,6 +125,12 @@ def _describe(
                 days = np.float32(max(at[row] - times[event], 0) / DAY)
                 for place, life in enumerate(HALF_LIVES):
                     values[TIME + place] += np.exp2(-days / life)
+                if new_visit:
+                    values[TIME + 11] += 0.7**visits
+                    values[TIME + 12] += 0.95**visits
+                    values[TIME + 13], values[TIME + 15] = 1 / (1 + visits), 0
+                    values[TIME + 14] += 1 / all_visits
+                values[TIME + 15] += 1
                 if days > 0.5:  # about the same time of an earlier day, or of an earlier week
                     off_hour, off_day = abs((days + 0.5) % 1 - 0.5), abs((days + 3.5) % 7 - 3.5)
                     values[TIME + 8] += max(1 - off_hour * 8, 0) * np.exp2(-days / 60)
