@@ -10,7 +10,7 @@ from srplr.data.log import Log
 from srplr.data.vocabulary import type_name
 
 UNKNOWN_TARGET = -1  # stands for a target that is not in the model's catalogue
-REPLAYED_SHARE = 0.3
+REPLAYED_SHARES, REPLAYED_CASES = (0.3, 0.6), 40_000  # of the events, at least and most; wanted
 FEWEST_RETURNS, FEWEST_MOMENTS = 500, 5  # times that a user came back; distinct times
 
 
@@ -94,7 +94,8 @@ def leave_one_out(sequences: Events) -> Array:
 
 def replay_start(events: Events) -> int:
     """The time from which a fit replays the log."""
-    place = int(len(events) * (1 - REPLAYED_SHARE))
+    cases = np.count_nonzero(run_starts(events.owners, events.times))
+    place = int(len(events) * (1 - np.clip(REPLAYED_CASES / cases, *REPLAYED_SHARES)))
     return int(np.partition(events.times, place)[place])
 
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from srplr.data.events import Histories
 from srplr.logic import Beta
-from srplr.nn.batches import Batch
+from srplr.nn.batches import Batch, Examples
 from srplr.settings import Settings
 
 
@@ -52,6 +52,9 @@ class Network(nn.Module):
         """Each history's Beta embedding, if the network has logic."""
         return None
 
+    def prepare(self, examples: Examples) -> None:
+        """Take from the examples what is counted, not trained."""
+
     def rows(self, items: Tensor) -> Tensor:
         return self.table(items)
 
@@ -66,7 +69,7 @@ class Network(nn.Module):
 
     def train(self, mode: bool = True) -> Self:
         """Also drops what was computed from the weights."""
-        for name in ("unit_vectors", "catalogue"):
+        for name in ("unit_vectors", "catalogue", "described_rows"):
             self.__dict__.pop(name, None)
         return super().train(mode)
 

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from srplr.data.events import Array, Events, Histories, offsets_of, run_starts, spans
+from srplr.nn.exposure import Exposure
 from srplr.nn.packing import Packed, pack
 from srplr.settings import Settings
 
@@ -37,6 +38,10 @@ class Examples:
 
     def __len__(self) -> int:
         return len(self.events)
+
+    @cached_property
+    def exposure(self) -> Exposure:
+        return Exposure(self.source)
 
     @cached_property
     def _touched(self) -> Array:

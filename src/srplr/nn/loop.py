@@ -55,6 +55,7 @@ def train(
         optimiser or Optimiser(network),
         TrainingRecord(),
     )
+    network.prepare(examples)
     best: dict[str, Tensor] = {}
     checkpoint = None
     if checkpoints:

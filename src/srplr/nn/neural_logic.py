@@ -144,7 +144,9 @@ class NeuralLogic(Network):
                 fold, done = fold.tensor_split([len(events)])
                 finished.append(done)
             fold = self.join(self.disjoin, fold, literals) if position else literals
-            vectors += [variables] + [literals] * self.laws_hold_for_literals + [fold] * (position > 0)
+            vectors += (
+                [variables] + [literals] * self.laws_hold_for_literals + [fold] * (position > 0)
+            )
         back = torch.from_numpy(np.argsort(order)).to(self.device)
         return torch.cat([fold, *reversed(finished)]).index_select(0, back), users[back], vectors
 

@@ -9,7 +9,8 @@ from srplr.data.events import Histories
 from srplr.errors import SettingsError
 from srplr.logic import Beta
 from srplr.nn.base import Network
-from srplr.nn.batches import Batch
+from srplr.nn.batches import Batch, Examples
+from srplr.nn.exposure import PERIODS
 from srplr.nn.content import ContentTower
 from srplr.nn.encoders import encoder_named
 from srplr.nn.logic_heads import HEADS
@@ -24,6 +25,8 @@ NARROW_BELOW = 128  # on a CPU, compiling a bfloat16 kernel per shape then costs
 
 
 class SRPLR(Network):
+    exposure: Tensor | None  # [items]: each item's `Exposure` in the latest period
+
     def __init__(
         self, settings: Settings, n_items: int, n_users: int, content: ContentTower | None = None
     ) -> None:
@@ -37,6 +40,7 @@ class SRPLR(Network):
         if self.encoder:  # tells the encoder which events are dislikes
             self.dislike_gain = nn.Parameter(torch.zeros(settings.dim))
             self.dislike_shift = nn.Parameter(torch.zeros(settings.dim))
+        self.register_buffer("exposure", torch.zeros(n_items) if settings.exposure else None)
         self.content = content
         self.context = (
             EventContext(settings.dim) if self.encoder and settings.event_context else None
@@ -50,10 +54,20 @@ class SRPLR(Network):
             items, found = batch.untouched(settings.not_operands)
             negated = self._by_reader(self.rows(items))[1], found
         queries, users = self.encode(*batch.packed, negated)
+        if self.exposure is not None:  # a target's period picks its column of the exposure
+            periods = batch.tensor(batch.examples.exposure.periods[batch.events])
+            queries = torch.cat([queries[:, :-1], nn.functional.one_hot(periods, PERIODS)], dim=1)
+
+        def vectors_of(items: Tensor, rows: Tensor) -> Tensor:
+            if self.exposure is None:
+                return self.item_vectors(rows)
+            logits = batch.tensor(batch.examples.exposure.logits[items.cpu().numpy()])
+            return torch.cat([self.item_vectors(rows), logits], dim=1)
 
         if len(batch.negatives):
             negatives = batch.tensor(batch.negatives)
-            vectors = self.item_vectors(self.rows(torch.cat([batch.targets, negatives])))
+            items = torch.cat([batch.targets, negatives])
+            vectors = vectors_of(items, self.rows(items))
             own, others = vectors.split([len(queries), len(negatives)])
             spared = batch.targets[:, None]
             if settings.unseen_negatives:
@@ -61,7 +75,7 @@ class SRPLR(Network):
             loss = sampled_softmax_loss(queries, own, others, spared, negatives, dtype)
         else:
             every = torch.arange(self.n_items, device=self.device)
-            vectors = self.item_vectors(self.rows(every) if self.content else self.all_rows())
+            vectors = vectors_of(every, self.rows(every) if self.content else self.all_rows())
             loss = full_softmax_loss(queries, vectors, batch.targets, dtype)
 
         if self.head and users and settings.logic_weight:  # Eq. 8
@@ -92,13 +106,24 @@ class SRPLR(Network):
         if self.head:
             users = self.head.users(logical, packed, cells, negated)
             parts.append(self.head.user_vectors(users))
+        if self.exposure is not None:
+            parts.append(torch.ones_like(parts[0][:, :1]))
         return torch.cat(parts, dim=-1), users
 
     def rows(self, items: Tensor) -> Tensor:
         """[..., d], or [..., 2d] where the features read content and the logic does not."""
-        own = self.table(items)
         if self.content is None:
-            return own
+            return self.table(items)
+        return self._described(items) if torch.is_grad_enabled() else self.described_rows[items]
+
+    @cached_property
+    def described_rows(self) -> Tensor:
+        blocks = torch.arange(self.n_items, device=self.device).split(65_536)
+        return torch.cat([self._described(items) for items in blocks])
+
+    def _described(self, items: Tensor) -> Tensor:
+        assert self.content
+        own = self.table(items)
         kept = torch.rand(*items.shape, 1, device=own.device) >= ID_DROPOUT if self.training else 1
         whole = own * kept + self.content(items)
         return whole if self.settings.network_content == "both" else torch.cat([whole, own], -1)
@@ -125,7 +150,19 @@ class SRPLR(Network):
     @cached_property
     def catalogue(self) -> Tensor:
         """Every item's vector, kept until the mode next changes."""
-        return laid_out(self.for_all_items(self.item_vectors))
+        vectors = self.for_all_items(self.item_vectors)
+        if self.exposure is not None:
+            vectors = torch.cat([vectors, self.exposure[:, None]], dim=1)
+        return laid_out(vectors)
+
+    def prepare(self, examples: Examples) -> None:
+        if self.exposure is not None:
+            self.exposure = torch.tensor(examples.exposure.logits[:, -1], device=self.device)
+
+    def resize(self, n_items: int) -> None:
+        super().resize(n_items)
+        if self.exposure is not None:
+            self.exposure = nn.functional.pad(self.exposure, (0, self.n_items - len(self.exposure)))
 
     def _by_reader(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         """The feature network's part of `rows`, and the logic's."""

@@ -17,7 +17,8 @@ from srplr.pipeline.top import tiles
 from srplr.signals.pool import NO_ITEM
 
 FEWEST_HITS = 50  # cases with a target among the candidates; with fewer, the prior serves
-WIDTHS, PASSES, BATCH, RATE, DECAY = (64, 16), 6, 96, 0.004, 0.3
+NARROW, WIDE, MANY_USERS = (48, 16), (96, 32), 7000  # hidden layers, by the users to learn from
+PASSES, BATCH, RATE, DECAY = 8, 96, 0.004, 0.3
 FINE_PASSES, FINE_RATE = 4, 0.002  # on target events, after all events
 FEWEST_STEPS, MOST_PASSES = 400, 16
 PRIOR_SPREAD, FIRST_LEVEL = 1.0, -6.0  # of the scores, before training
@@ -32,9 +33,10 @@ class RankingExamples:
     """Cases' candidates in blocks of rows: every hit, and a sample of the others."""
 
     inputs: list[Array] = field(default_factory=list)  # float16 [rows, columns]
-    # [rows, 3]: whether it is a hit; is new to the user; ln of the candidates that it stands for.
+    # [rows, 3]: whether it is a hit; is new to the user; −ln of a miss's chance to be kept.
     labels: list[Array] = field(default_factory=list)
     sizes: list[Array] = field(default_factory=list)  # rows of each case
+    users: list[Array] = field(default_factory=list)  # of each case
     hits: int = 0  # cases with one
 
     def add(self, pipeline: Pipeline, cases: Cases, mask_seen: bool) -> None:
@@ -52,10 +54,11 @@ class RankingExamples:
                 part.histories, part.histories.source.items[events], _offsets(own_rows, part)
             )
             novel = ~own.is_target(items) if len(events) else np.ones_like(hits)
-            labels = np.stack([hits, novel, -np.log(chances) * ~hits], axis=-1)
+            labels = np.stack([hits, novel, np.broadcast_to(-np.log(chances), hits.shape)], axis=-1)
             self.inputs.append(scoring.inputs(np.where(kept, items, NO_ITEM))[kept].astype("f2"))
             self.labels.append(labels[kept].astype(np.float32))
             self.sizes.append(kept.sum(1)[kept.any(1)])
+            self.users.append(part.histories.users[kept.any(1)])
             self.hits += int(hits.any(1).sum())
 
 
@@ -64,9 +67,16 @@ def _offsets(rows: Array, cases: Cases) -> Array:
 
 
 def fit_ranker(
-    names: tuple[str, ...], examples: RankingExamples, targets: RankingExamples, seed: int
+    names: tuple[str, ...],
+    examples: RankingExamples,
+    targets: RankingExamples,
+    seed: int,
+    users: Array | None = None,
 ) -> Ranker:
-    """Train on `examples`, and then go on with the `targets` alone, if there are enough."""
+    """Train on `examples`, and then go on with the `targets` alone, if there are enough.
+
+    `users` marks those whose cases to use; by default, all.
+    """
     if examples.hits < FEWEST_HITS:
         return Ranker()
     step = sum(map(len, examples.inputs)) // 200_000 + 1
@@ -79,11 +89,12 @@ def fit_ranker(
     with cluster.seeded(seed):
         # The prior is a good start, but on baskets its sums are far too sure of themselves.
         direct = np.minimum(spread, PRIOR_SPREAD) * (used == names.index(PRIOR))
-        network = RankerNetwork(direct, FIRST_LEVEL, WIDTHS)
+        many = len(np.unique(np.concatenate(examples.users))) > MANY_USERS
+        network = RankerNetwork(direct, FIRST_LEVEL, WIDE if many else NARROW)
     rng = np.random.default_rng(seed)
     for data, passes, rate in ((examples, PASSES, RATE), (targets, FINE_PASSES, FINE_RATE)):
         if data.hits >= FEWEST_HITS:
-            table = _Table(data, used, scales)
+            table = _Table(data, used, scales, users)
             _train(network, table, passes, rate, rng)
     return network.frozen([names[column] for column in used], scales)
 
@@ -91,9 +102,13 @@ def fit_ranker(
 class _Table:
     """Examples standardised, in one block."""
 
-    def __init__(self, examples: RankingExamples, used: Array, scales: Array) -> None:
+    def __init__(
+        self, examples: RankingExamples, used: Array, scales: Array, users: Array | None
+    ) -> None:
         low, high, centre, spread = torch.from_numpy(scales)
         self.offsets = offsets_of(np.concatenate(examples.sizes))
+        owners = np.concatenate(examples.users)
+        self.cases = np.arange(len(owners)) if users is None else np.flatnonzero(users[owners])
         self.labels = torch.from_numpy(np.concatenate(examples.labels))
         self.narrow = has_bfloat16(cluster.CPU)
         kind = torch.bfloat16 if self.narrow else torch.float16
@@ -105,7 +120,7 @@ class _Table:
 
     def batches(self, size: int, rng: np.random.Generator) -> Iterator[tuple[Tensor, Tensor]]:
         """Each row's case within its batch, and the rows."""
-        order = rng.permutation(len(self.offsets) - 1)
+        order = rng.permutation(self.cases)
         for start in range(0, len(order), size):
             chosen = order[start : start + size]
             cases, rows = spans(self.offsets[chosen], self.offsets[chosen + 1])
@@ -118,9 +133,9 @@ class _Table:
 def _train(
     network: RankerNetwork, table: _Table, passes: int, rate: float, rng: np.random.Generator
 ) -> None:
-    count = len(table.offsets) - 1
+    count = len(table.cases)
     size = min(BATCH, count // 24 + 1)
-    each = -(-count // size)
+    each = max(-(-count // size), 1)
     passes = min(max(passes, FEWEST_STEPS // each), MOST_PASSES)
     steps = passes * each
     groups = [
@@ -146,14 +161,21 @@ def ranking_loss(
 ) -> Tensor:
     """A softmax for the order, another among the items new to the user, and a Poisson term that
     makes exp(score) the chance of a hit. All are [rows]; the last case is left out.
+
+    A sampled miss stands for exp(log_weights) candidates. In its own softmax a hit is weighed so
+    too, or the ranker would favour the items whose rivals are seldom sampled.
     """
-    masses = (scores + log_weights).clamp(-60, 20).exp()
-    terms = torch.stack([hits, hits * scores, masses], dim=1)
-    terms = torch.cat([terms, terms * novel[:, None]], dim=1)
-    sums = terms.new_zeros(int(cases[-1]) + 1, 6).index_add(0, cases, terms)[:-1]
-    count, total, mass = sums.view(-1, 2, 3).unbind(-1)  # each [cases, (all, novel)]
-    log_mass = (mass + 1e-30).log()
-    order = (count * log_mass - total) / count.clamp(min=1)
-    level = mass[:, 0] - count[:, 0] * log_mass[:, 0]
-    weight = torch.where(count[:, 0] > 0, 1.0, MISSES_KEPT) / count[:, 0].mean().clamp(min=1)
-    return (order[:, 0] + NOVEL_WEIGHT * order[:, 1] + LEVEL_WEIGHT * weight * level).mean()
+    chances, kinds = scores.clamp(-60, 20).exp(), torch.stack([torch.ones_like(novel), novel], 1)
+    terms = torch.stack([hits, chances * (log_weights * (1 - hits)).exp()], dim=1)
+    sums = scores.new_zeros(int(cases[-1]) + 1, 2, 2).index_add(
+        0, cases, kinds[..., None] * terms[:, None]
+    )
+    count, mass = sums.unbind(-1)  # each [cases, (all, novel)]
+    rows = (hits * (cases < cases[-1])).nonzero()[:, 0]
+    own, extra = cases[rows], (chances[rows] * log_weights[rows].expm1())[:, None]
+    losses = ((mass[own] + extra + 1e-30).log() - scores[rows, None]) * kinds[rows]
+    order = (losses / count[own].clamp(min=1)).sum(0) / (len(sums) - 1)
+    count, mass = count[:-1, 0], mass[:-1, 0]
+    level = mass - count * (mass + 1e-30).log()
+    weight = torch.where(count > 0, 1.0, MISSES_KEPT) / count.mean().clamp(min=1)
+    return order[0] + NOVEL_WEIGHT * order[1] + LEVEL_WEIGHT * (weight * level).mean()

@@ -23,6 +23,7 @@ from srplr.signals.visit import Visit
 SPARSE_ITEMS, LARGE_LOG = 50_000, 1_500_000
 LONG_HISTORY = 40  # mean steps per user
 MOST_EPOCHS, TARGET_BUDGET = 20, 30_000_000  # targets over all epochs
+REPLAY_EPOCHS = 10  # before a replay, which trains on
 Values = Mapping[str, Any]
 
 
@@ -65,7 +66,8 @@ def _suited_to_auto(log: Log, chosen: Values) -> Values:
         "epochs": min(max(TARGET_BUDGET // max(len(events), 1), 1), MOST_EPOCHS),
     }
     if chosen.get("replay", suited["replay"]):
-        suited |= {"event_context": True, "patience": 2}
+        suited |= {"event_context": True, "exposure": True, "patience": 2}
+        suited["epochs"] = min(suited["epochs"], REPLAY_EPOCHS)
     if len(events.step_offsets) > LONG_HISTORY * events.n_users:
         suited |= {"dim": 64, "layers": 2, "dropout": 0.2}
         suited |= {"unseen_negatives": masks_seen(chosen.get("seen", "auto"), log)}

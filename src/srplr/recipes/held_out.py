@@ -41,16 +41,12 @@ def fit_on_held_out(log: Log, settings: Settings, training: Training) -> State:
     pipeline, record = fitted_signals(signals, past, stopping, mask_seen, training)
 
     check, examples, targets = Check(mask_seen), RankingExamples(), RankingExamples()
-
-    def train_ranker(users: Array) -> None:
-        examples.add(pipeline, _shortened(cases[users[cases.histories.users]]), mask_seen)
-        if settings.target_events:
-            targets.add(pipeline, wanted[users[wanted.histories.users]], mask_seen)
-        pipeline.ranker = fit_ranker(pipeline.column_names, examples, targets, settings.seed)
-
+    given = pipeline.column_names, examples, targets, settings.seed
     if recipe.ranked and cases:
         training.reporter.say(f"Fitting the ranker on {len(stopping):,} held-out cases.")
-        train_ranker(~checks)
+        examples.add(pipeline, _shortened(cases), mask_seen)
+        targets.add(pipeline, wanted if settings.target_events else wanted[:0], mask_seen)
+        pipeline.ranker = fit_ranker(*given, users=~checks)
         check.add(pipeline, wanted[checks[wanted.histories.users]].sample(MOST_CHECKED, 0))
     elif cases:
         check.add(pipeline, cases.sample(MOST_CHECKED, 0), counting_pipeline(past))
@@ -59,7 +55,7 @@ def fit_on_held_out(log: Log, settings: Settings, training: Training) -> State:
         probed = np.random.default_rng(settings.seed).permutation(events.n_users)[:PROBED_USERS]
         before = _chances(pipeline, past.events, probed, mask_seen)
         if recipe.ranked:
-            train_ranker(checks)
+            pipeline.ranker = fit_ranker(*given)
         try:
             for signal in signals:
                 signal.refit(log, unknown, replace(training, stage=1))

@@ -24,7 +24,7 @@ _COLUMNS = (
     *("popularity.repeats", "dislikes.rate"),
     *("repeats.count", "repeats.faded", "repeats.recency", "repeats.rate"),
 )
-_FIXED = {"replay": False, "event_context": False, "network_content": "none"}
+_FIXED = {"replay": False, "event_context": False, "exposure": False, "network_content": "none"}
 
 
 def from_format_1(saved: SavedModel) -> SavedModel:

@@ -4,15 +4,16 @@ Each period's cases are described by the signals as they stood at its start, as 
 update. Some are described again while its events are observed, as on a live server.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 import numpy as np
 
-from srplr.data.events import Array
+from srplr.data.events import Array, Events
 from srplr.data.log import Log
 from srplr.data.splits import Cases, cases_in_time, replay_start, target_types
 from srplr.errors import TrainingError
+from srplr.pipeline.pipeline import Pipeline
 from srplr.pipeline.ranker_training import RankingExamples, fit_ranker
 from srplr.progress import SILENT
 from srplr.recipes.book import masks_seen, recipe_named
@@ -22,91 +23,108 @@ from srplr.recipes.state import State
 from srplr.settings import Settings
 from srplr.signals import Training
 
-PERIODS = (1, 2, 1, 3, 1, 2) * 3  # relative numbers of events
-SLICES, LIVE_SHARE = 12, 0.25  # of a period; of its cases
-STOPPING_PERIODS = 3
+PERIOD_SHARES = (0.01, 0.02, 0.01, 0.03, 0.01, 0.02)  # of the log's events, in turn
+SLICES, LIVE_SHARE = 10, 0.2  # of a period; of its cases
+STOPPING_PERIODS = 3  # whose cases tell the network when to stop
 NEW_VISITORS = 1500  # cases
 LARGEST_USER_SHARE = 0.02  # of the ranker's cases
+
+
+@dataclass
+class _CaseSet:
+    """Cases, and the ranker's examples of those that the replay has reached."""
+
+    cases: Cases
+    examples: RankingExamples = field(default_factory=RankingExamples)
 
 
 def fit_on_replay(log: Log, settings: Settings, training: Training) -> State:
     events, rng = log.events, np.random.default_rng(settings.seed)
     signals = recipe_named(settings.model).build(settings, log)
-    mask_seen, start = masks_seen(settings.seen, log), replay_start(events)
-    start = max(start, int(events.times.min()) + 1)
-    later = np.flatnonzero(events.times >= start)
+    mask_seen = masks_seen(settings.seen, log)
+    replayed = events.times >= max(replay_start(events), int(events.times.min()) + 1)
+    later = np.flatnonzero(replayed)
     later = later[np.argsort(events.times[later], kind="stable")]
-    times = events.times[later]
-    bounds = _cuts(times, 0, len(times), PERIODS)
+    count = max(round(len(later) / len(events) / float(np.mean(PERIOD_SHARES))), 1)
+    periods = _divided(later, events, np.resize(PERIOD_SHARES, count))
 
-    replayed = events.times >= start
-    every = cases_in_time(events, replayed)
     is_target = target_types(log, settings.target_events)[events.types]
-    wanted = cases_in_time(events, replayed & is_target) if settings.target_events else every
+    every, wanted = (cases_in_time(events, replayed & kept) for kept in (True, is_target))
     checks = checking_users(events.n_users, settings.seed)
     checked = wanted[checks[wanted.histories.users]].sample(MOST_CHECKED, settings.seed)
-    datasets = [(RankingExamples(), _fair_sample(every, ~checks, settings))]
-    targets = _fair_sample(wanted, ~checks, settings) if settings.target_events else every[:0]
-    datasets.append((RankingExamples(), targets))
-    datasets += [(examples, _as_new_visitors(cases, rng)) for examples, cases in datasets]
+    general = _CaseSet(_training_cases(every, settings, rng))
+    targets = _CaseSet(
+        _training_cases(wanted if settings.target_events else wanted[:0], settings, rng)
+    )
 
-    def between(cases: Cases, first: int, end: int) -> Cases:
-        return cases[(cases.histories.at >= times[first]) & (cases.histories.at <= times[end - 1])]
-
-    stopping = between(datasets[0][1], 0, bounds[: STOPPING_PERIODS + 1][-1])
+    stopping = _during(general.cases, events, np.concatenate(periods[:STOPPING_PERIODS]))
     past = replace(log, events=events.select(~replayed))
+    stopping = stopping[~checks[stopping.histories.users]]
     pipeline, record = fitted_signals(signals, past, stopping, mask_seen, training)
     check, quiet = Check(mask_seen), replace(training, reporter=SILENT, checkpoints=None)
-    training.reporter.say(f"Replaying the last {len(later):,} events in {len(bounds) - 1} periods.")
+    training.reporter.say(f"Replaying the last {len(later):,} events in {len(periods)} periods.")
     with training.reporter.bar("Replay", len(later)) as advance:
-        for number, (first, end) in enumerate(pairwise(bounds), 1):
-            check.add(pipeline, between(checked, first, end))
-            due = [(examples, between(cases, first, end)) for examples, cases in datasets]
-            for examples, cases in due:
-                examples.add(pipeline, cases, mask_seen)
-            due = [
-                (examples, cases[rng.random(len(cases)) < LIVE_SHARE]) for examples, cases in due
-            ]
-            for low, high in pairwise(_cuts(times, first, end, (1,) * SLICES)):
-                for examples, cases in due if low > first else ():
-                    examples.add(pipeline, between(cases, low, high), mask_seen)
-                pipeline.observe(*events.around(np.sort(later[low:high]), until_newest=True))
-            known = events.times <= times[end - 1]
-            past = replace(log, events=events.select(known))
+        for number, period in enumerate(periods, 1):
+            check.add(pipeline, _during(checked, events, period))
+            _play(pipeline, events, period, (general, targets), mask_seen, rng)
+            first, last = events.times[period[[0, -1]]]
+            past = replace(log, events=events.select(events.times <= last))
             try:
                 for signal in signals if not record.fault else ():
-                    signal.learn(
-                        past, past.events.times >= times[first], replace(quiet, stage=number)
-                    )
+                    signal.learn(past, past.events.times >= first, replace(quiet, stage=number))
             except TrainingError as error:
                 record.fault = str(error)
-            advance(end - first)
+            advance(len(period))
 
-    training.reporter.say(f"Fitting the ranker on {len(datasets[0][1]):,} replayed cases.")
-    pipeline.ranker = fit_ranker(
-        pipeline.column_names, datasets[0][0], datasets[1][0], settings.seed
-    )
+    training.reporter.say(f"Fitting the ranker on {len(general.cases):,} replayed cases.")
+    given = pipeline.column_names, general.examples, targets.examples, settings.seed
+    pipeline.ranker = fit_ranker(*given, users=~checks)
     calibration, verdict = check.result(pipeline)
+    pipeline.ranker = fit_ranker(*given)
     return State(pipeline, log, settings, mask_seen, calibration, record, verdict)
 
 
-def _cuts(times: Array, first: int, end: int, shares: tuple[int, ...]) -> list[int]:
-    """Places that divide times[first:end] in about these shares, and never within one time."""
-    marks = first + np.cumsum((0, *shares))[:-1] * (end - first) // sum(shares)
-    return [*np.unique(np.searchsorted(times, times[marks])).tolist(), end]
+def _play(
+    pipeline: Pipeline,
+    events: Events,
+    period: Array,
+    sets: tuple[_CaseSet, ...],
+    mask_seen: bool,
+    rng: np.random.Generator,
+) -> None:
+    """Describe the period's cases, and observe its events slice by slice."""
+    live = []
+    for own in sets:
+        cases = _during(own.cases, events, period)
+        own.examples.add(pipeline, cases, mask_seen)
+        live.append(_CaseSet(cases[rng.random(len(cases)) < LIVE_SHARE], own.examples))
+    for number, part in enumerate(_divided(period, events, np.ones(SLICES))):
+        for own in live if number else ():
+            own.examples.add(pipeline, _during(own.cases, events, part), mask_seen)
+        pipeline.observe(*events.around(np.sort(part), until_newest=True))
 
 
-def _as_new_visitors(cases: Cases, rng: np.random.Generator) -> Cases:
-    """Some cases without their histories, where too few real visitors are new."""
-    lacking = min(NEW_VISITORS, len(cases) // 8) - np.count_nonzero(cases.histories.lengths == 0)
-    chosen = cases[rng.random(len(cases)) * len(cases) < lacking]
-    return replace(chosen, histories=chosen.histories.newest(0))
+def _divided(ordered: Array, events: Events, shares: Array) -> list[Array]:
+    """Events in order of time, cut in about these shares, and never within one time."""
+    times = events.times[ordered]
+    marks = ((np.cumsum(shares) - shares) / shares.sum() * len(times)).astype(int)
+    bounds = [*np.unique(np.searchsorted(times, times[marks])).tolist(), len(times)]
+    return [ordered[first:end] for first, end in pairwise(bounds)]
 
 
-def _fair_sample(cases: Cases, users: Array, settings: Settings) -> Cases:
-    """Of these users' cases, a sample that no one user decides."""
-    cases, rng = cases[users[cases.histories.users]], np.random.default_rng(settings.seed)
+def _during(cases: Cases, events: Events, ordered: Array) -> Cases:
+    first, last = events.times[ordered[[0, -1]]]
+    return cases[(cases.histories.at >= first) & (cases.histories.at <= last)]
+
+
+def _training_cases(cases: Cases, settings: Settings, rng: np.random.Generator) -> Cases:
+    """A sample that no one user decides. Where few visitors are new, some are made so."""
     counts = np.bincount(cases.histories.users)
     most = len(cases) * max(LARGEST_USER_SHARE, 3 / max(int((counts > 0).sum()), 1))
     cases = cases[rng.random(len(cases)) * counts[cases.histories.users] < most]
-    return cases.sample(settings.validation_cases, settings.seed)
+    cases = cases.sample(settings.validation_cases, settings.seed)
+    lacking = min(NEW_VISITORS, len(cases) // 8) - np.count_nonzero(cases.histories.lengths == 0)
+    copies = np.flatnonzero(rng.random(len(cases)) * len(cases) < lacking)
+    lengths = np.append(cases.histories.lengths, np.zeros(len(copies), int))
+    cases = cases[np.append(np.arange(len(cases)), copies)]
+    return replace(cases, histories=cases.histories.newest(lengths))

@@ -96,6 +96,7 @@ class SRPLRSettings:
     unseen_negatives: bool = setting(False, "Never sample a history's own items as its negatives.")
     norm_penalty: float = setting(0.0, "Weight of the norms of M and the logic's layers.", ge=0)
     event_context: bool = setting(False, "Give the encoder each event's type and time gap.")
+    exposure: bool = setting(False, "Add each item's popularity at the time to its logit.")
     network_content: Literal["none", "features", "both"] = setting(
         "none", "Who reads items' attributes: the feature network, or it and the logic."
     )

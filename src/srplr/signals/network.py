@@ -2,16 +2,17 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
+from torch import nn
 
 from srplr.data.catalogue import Catalogue
 from srplr.data.events import Array, Events, Histories
-from srplr.data.log import Log
+from srplr.data.log import Log, tied_share
 from srplr.errors import TrainingError
 from srplr.logic import Beta
 from srplr.nn import cluster
@@ -36,6 +37,8 @@ from srplr.signals.item_bags import ItemBags
 UPDATE_EPOCHS, REHEARSAL = 2, 1.0  # old events trained on again, for each new one
 FEWEST_STEPS = 4  # in an epoch of an update: a few events are learned among more old ones
 REFIT_EVENTS = 3_000_000  # a larger log trains on with its held-out users and a sample of the rest
+COMPARED = 10  # events
+_FADES = np.float32(0.7) ** np.arange(1, COMPARED, dtype=np.float32)
 SEEN_COST, BLANK_COST = 6.0, 3.0
 
 
@@ -43,7 +46,7 @@ class NetworkSignal(Signal):
     """An item that training has not met has a row of zeros, and is no one's negative."""
 
     name = "network"
-    columns = ("log_chance", "best", "untrained")
+    columns = ("log_chance", "best", "untrained", "lift", "like_last", "like_earlier", "like_most")
     network: Network
 
     @classmethod
@@ -147,6 +150,8 @@ class NetworkSignal(Signal):
         return events.select(rng.random(len(events)) >= settings.mask_rate)
 
     def _examples(self, events: Events, chosen: Array | None = None) -> Examples:
+        if self.settings.get("replay") and tied_share(events) > 0.5:  # as the ranker's cases are
+            events = replace(events, baskets=True)
         return Examples(events, chosen, np.flatnonzero(self.trained))
 
     def _resize(self, n_items: int) -> None:
@@ -233,7 +238,24 @@ class _NetworkView(View):
         own = np.take_along_axis(chances, candidates, 1)
         own[self.histories.lengths == 0] = self._floor
         untrained = ~trained.take(candidates, mode="clip") | (candidates >= len(trained))
-        return stacked(candidates, own, best, untrained)
+        exposure = getattr(self.signal.network, "exposure", None)
+        lift = 0 if exposure is None else own - exposure.cpu().numpy().take(candidates, mode="clip")
+        return stacked(candidates, own, best, untrained, lift, *self._likeness(candidates))
+
+    def _likeness(self, candidates: Array) -> tuple[Array, Array, Array]:
+        """Cosines of the items' vectors: to the last event, to earlier ones, and the greatest."""
+        vectors, (events, real) = self.signal.network.unit_vectors, self.histories.by_age(COMPARED)
+        items = self.histories.column_at("items", events)
+        real &= self.histories.column_at("liked", events) & (items < len(vectors))
+        own, theirs = (
+            nn.functional.embedding(
+                torch.from_numpy(codes.clip(0, len(vectors) - 1)).to(vectors.device), vectors
+            )
+            for codes in (items, candidates)
+        )
+        cosines = (own @ theirs.mT).cpu().numpy() * real[..., None]  # [B, COMPARED, P]
+        cosines *= (candidates < len(vectors))[:, None]
+        return cosines[:, 0], _FADES @ cosines[:, 1:], cosines.max(1)
 
 
 class SRPLRSignal(NetworkSignal):

@@ -37,27 +37,30 @@ class Pool:
 
 @kernel
 def _take_best(scores: Array, bias: Array, allowed: Array, count: int, floor: float) -> Array:
-    """One pass, keeping the best so far in a heap whose root is the worst of them."""
+    """The `count` best are no worse than the count-th best of the maxima of some groups.
+
+    Those maxima take one pass without branches, and leave few items to sort.
+    """
     taken = np.full((len(allowed), count), NO_ITEM, np.int64)
-    values, items = np.empty(count, np.float32), np.empty(count, np.int64)
+    size, groups = min(scores.shape[1], allowed.shape[1]), max(3 * count, 128)
+    values, maxima = np.empty(size, np.float32), np.empty(groups, np.float32)
+    found, never, lowest = np.empty(size, np.int64), np.float32(-np.inf), np.float32(floor)
     for row in range(len(allowed)):
         own, is_open = scores[row % len(scores)], allowed[row]
-        values[:], items[:], worst = -np.inf, NO_ITEM, np.float32(-np.inf)
-        for item in range(min(len(own), len(is_open))):
-            if own[item] <= floor:
-                continue
+        for item in range(size):
             value = own[item] + bias[item]
-            if value > worst and is_open[item]:
-                place, child = 0, 1
-                while child < count:
-                    child += child + 1 < count and values[child + 1] < values[child]
-                    if values[child] >= value:
-                        break
-                    values[place], items[place] = values[child], items[child]
-                    place, child = child, 2 * child + 1
-                values[place], items[place], worst = value, item, values[0] if place else value
-        for place, source in enumerate(np.argsort(-values)):
-            taken[row, place] = items[source]
-            if items[source] != NO_ITEM:
-                is_open[items[source]] = False
+            values[item] = value if is_open[item] & (own[item] > lowest) else never
+        maxima[:] = never
+        for start in range(0, size, groups):
+            part = values[start : start + groups]
+            for group in range(len(part)):
+                maxima[group] = part[group] if part[group] > maxima[group] else maxima[group]
+        bar = max(np.partition(maxima, groups - count)[groups - count], np.float32(-3e38))
+        total = ties = 0
+        for item in range(size):
+            if values[item] >= bar and (values[item] > bar or ties < count):
+                found[total], total, ties = item, total + 1, ties + (values[item] == bar)
+        best = found[:total][np.argsort(-values[found[:total]], kind="mergesort")[:count]]
+        taken[row, : len(best)] = best
+        is_open[best] = False
     return taken
