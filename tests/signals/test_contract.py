@@ -29,8 +29,8 @@ def log():
     events = pa.concat_tables(
         [
             events,
-            events.slice(0, 200).set_column(
-                2, "timestamp", pa.array(np.array(events["timestamp"][:200]) + 5)
+            events.slice(0, 600).set_column(
+                2, "timestamp", pa.array(np.array(events["timestamp"][:600]) + 5)
             ),
         ]
     )
@@ -142,7 +142,9 @@ def test_the_documented_signal_fits_saves_loads_updates_and_helps(tmp_path, monk
     plain = Recommender("rules").fit(log)
     Recommender("rules+initial").fit(log, out=tmp_path)
     model = Recommender.load(tmp_path)
-    lists = [m.recommend_many({"user": f"u{u}"} for u in range(0, 1500, 16)) for m in (plain, model)]
+    lists = [
+        m.recommend_many({"user": f"u{u}"} for u in range(0, 1500, 16)) for m in (plain, model)
+    ]
     without, with_it = (np.mean([i[0] == "a" for one in own for i in one.ids]) for own in lists)
     assert with_it > 0.98 > without + 0.1
     model.update(events(range(1500, 1540), "z"))

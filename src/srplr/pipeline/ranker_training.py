@@ -19,8 +19,7 @@ from srplr.signals.pool import NO_ITEM
 FEWEST_HITS = 50  # cases with a target among the candidates; with fewer, the prior serves
 NARROW, WIDE, MANY_USERS = (48, 16), (96, 32), 7000  # hidden layers, by the users to learn from
 PASSES, BATCH, RATE, DECAY = 8, 96, 0.004, 0.3
-FINE_PASSES, FINE_RATE = 4, 0.002  # on target events, after all events
-FEWEST_STEPS, MOST_PASSES = 400, 16
+FINE_PASSES, FINE_RATE = 6, 0.003  # on target events, after all events
 PRIOR_SPREAD, FIRST_LEVEL = 1.0, -6.0  # of the scores, before training
 LEVEL_WEIGHT, NOVEL_WEIGHT = 0.05, 1.0
 MISSES_KEPT = 4  # one in this many cases without a hit, which teach only the level of the scores
@@ -135,9 +134,7 @@ def _train(
 ) -> None:
     count = len(table.cases)
     size = min(BATCH, count // 24 + 1)
-    each = max(-(-count // size), 1)
-    passes = min(max(passes, FEWEST_STEPS // each), MOST_PASSES)
-    steps = passes * each
+    steps = passes * -(-count // size)
     groups = [
         {"params": [p for p in network.parameters() if p.dim() == dim], "weight_decay": decay}
         for dim, decay in ((2, DECAY), (1, 0))

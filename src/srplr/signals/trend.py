@@ -114,7 +114,10 @@ class _TrendView(View):
         events, real = histories.by_age(TASTE_REACH)
         items = np.where(real, histories.column_at("items", events), -1)
         seconds = signal.seconds(histories.column_at("times", events))
-        moments = signal.seconds(histories.at), histories.at % DAY * HOURS // DAY
+        moments: tuple[Array, Array] = (
+            signal.seconds(histories.at),
+            histories.at % DAY * HOURS // DAY,
+        )
         width = len(signal.columns)
         return _describe(*signal.tables, signal.clock, items, seconds, *moments, candidates, width)
 
