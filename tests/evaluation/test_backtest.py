@@ -9,6 +9,7 @@ from srplr.errors import DataError, SettingsError
 from srplr.evaluation.backtest.replay import Replay
 from srplr.evaluation.backtest.showing import by_counting, by_model
 from srplr.ingest.reader import read_log
+from srplr.placements.request import Request
 from srplr.progress import SILENT
 
 START = 1_700_000_000
@@ -103,20 +104,19 @@ def test_bad_input_is_refused_before_training(options, error, cause, monkeypatch
 
 
 @pytest.mark.parametrize("live", [False, True])
-def test_no_list_depends_on_an_event_of_its_own_time_or_later(live):
+def test_no_trend_depends_on_an_event_of_its_own_time_or_later(live):
     events, moment = news(400), START + 600 * 191
     other = events.copy()
     other.loc[other.time >= moment, "item"] = 100 + other.user % 7
     seen = []
     for frame in (events, other):
         replay = Replay.of(read_log(frame), 0.9, None, 2, live, (), 1000)
-        model = srplr.Recommender("rules").fit(replay.past())
-        shown = by_counting(replay, False, False, ()) | {"": by_model(model, replay, "", SILENT)}
+        shown = by_counting(replay, False, False, ())
         ids, users = np.array([*replay.log.items.ids, ""]), np.array(replay.log.users.ids)
         cases = zip(replay.times, users[replay.cases.histories.users], strict=True)
         rows = {case: row for row, case in enumerate(cases) if case[0] <= moment * 10**9}
         # The first places alone: further down, equal counts are ordered by the items' codes.
-        names = ["", *(name for name in shown if name.startswith("trending"))]
+        names = [name for name in shown if name.startswith("trending")]
         seen.append(
             {
                 (n, c): ids[shown[n].served[row, :2]].tolist()
@@ -126,6 +126,36 @@ def test_no_list_depends_on_an_event_of_its_own_time_or_later(live):
         )
     assert seen[0] == seen[1]
     assert max(case[0] for _, case in seen[0]) == moment * 10**9
+
+
+@pytest.mark.parametrize("live", [False, True])
+def test_the_model_is_told_a_users_earlier_events_and_none_of_the_same_time_or_later(live):
+    events, asked = news(600).assign(user=lambda e: e.user % 9).drop_duplicates(), []
+
+    class Watched(srplr.Recommender):
+        def recommend_many(self, requests):
+            requests, log = list(requests), self.state.log
+            for request in map(Request.of, requests):
+                own = log.events.owners == log.users.code(request.user)
+                known = [*log.events.times[own], *(entry.time for entry in request.history)]
+                earlier = events[
+                    (events.user == int(request.user)) & (events.time < request.at / 1e9)
+                ]
+                assert known == (earlier.time * 10**9).tolist()
+                assert log.events.times.max() < request.at
+                asked.append(request)
+            return super().recommend_many(requests)
+
+    replay = Replay.of(read_log(events), 0.9, None, 2, live, (), 1000)
+    by_model(Watched("popular", seen="mask").fit(replay.past()), replay, "", SILENT)
+    assert len(asked) == len(replay.cases) > 40
+
+
+def test_a_signal_is_left_out_with_its_settings():
+    result = srplr.backtest(
+        news(300), dim=8, epochs=1, periods=1, without=["rules", "repeats", "trend"]
+    )
+    assert result.signals["network"].keys() == {"all", "new_to_user"}
 
 
 def test_the_tenth_before_the_last_is_scored_without_the_last():

@@ -17,7 +17,7 @@ from srplr.evaluation.runs import hardware
 from srplr.ingest.reader import read_log
 from srplr.ingest.tables import Source
 from srplr.progress import Reporter
-from srplr.recipes.book import masks_seen, settings_for
+from srplr.recipes.book import applicable, masks_seen, settings_for
 from srplr.recommender import Recommender
 from srplr.settings import Reading, separate, validated
 
@@ -85,8 +85,8 @@ def backtest(
     added: dict[str, Any] = dict.fromkeys(optional)
     for signal in optional if signals or (signals is None and len(log.events) <= SMALL_LOG) else ():
         reporter.say(f"Fitting and replaying without the signal '{signal}'.")
-        without: dict[str, Any] = {"without": (*settings.without, signal)}
-        lesser = by_model(Recommender(**chosen | without).fit(past), replay, signal, reporter)
+        without = applicable(chosen | {"without": (*settings.without, signal)})
+        lesser = by_model(Recommender(**without).fit(past), replay, signal, reporter)
         added[signal] = {group: scores.gain(ours, lesser) for group, scores in lines.items()}
 
     return Backtest(
