@@ -7,8 +7,9 @@ import srplr
 from srplr.recipes import RECIPES
 
 ROOT = Path(srplr.__file__).parent
-LAYERS = """errors jit pausing tabular progress settings logic data ingest storage nn encoders signals
-    pipeline recipes placements recommender evaluation paper serving cli""".split()  # noqa: SIM905
+LAYERS = ["errors", "jit", "pausing", "tabular", "progress", "settings", "logic", "data", "ingest"]
+LAYERS += ["storage", "nn", "encoders", "signals", "pipeline", "recipes", "placements"]
+LAYERS += ["recommender", "evaluation", "paper", "serving", "cli"]
 
 
 def sources():

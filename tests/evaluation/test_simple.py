@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import frame
 
-from srplr.evaluation.simple import Cooccurrence
 from srplr.ingest.reader import read_log
+from srplr.signals.cooccurrence import Cooccurrence
 
 
 def scores(signal, histories):

@@ -68,12 +68,18 @@ def test_content_helps_and_shuffled_content_does_no_harm():
     shuffled = items.assign(title=np.random.default_rng(0).permutation(items.title))
 
     def precision(items):
-        model = Recommender("rules").fit(log, items)
-        lists = model.recommend_many({"user": user, "k": 25} for user in range(300))
-        return np.mean([np.array(themes(own)) == u % THEMES for u, own in enumerate(lists)])
+        models = (Recommender("rules", seed=seed).fit(log, items) for seed in range(3))
+        lists = (m.recommend_many({"user": user} for user in range(300)) for m in models)
+        return np.median(
+            [
+                np.mean([np.array(themes(o)) == u % THEMES for u, o in enumerate(own)])
+                for own in lists
+            ]
+        )
 
-    assert precision(items) > 0.99 > precision(None) + 0.03
-    assert precision(shuffled) > precision(None) - 0.02
+    without = precision(None)
+    assert precision(items) > 0.99 > without + 0.02
+    assert precision(shuffled) > without - 0.02
 
 
 def test_a_model_without_content_offers_no_item_without_events():

@@ -33,10 +33,10 @@ def test_a_model_learns_saves_loads_updates_and_forgets(name, tmp_path):
     assert [e.score for e in whole] == sorted((e.score for e in whole), reverse=True)
     assert 0 < answers[0].confidence < 1
 
-    loaded.update(frame([[]] * 200 + [["new", 1, 2]]))
+    loaded.update(frame([[]] * 200 + [[1, 2, "new"]] * 300))
     loaded.forget("u0")
     loaded.save(tmp_path)
-    assert "new" in Recommender.load(tmp_path).recommend(user="u199", k=99).ids
+    assert "new" in Recommender.load(tmp_path).recommend([1, 2], k=3).ids
 
 
 @pytest.mark.parametrize("name", ["auto", "sasrec-l", "duorec", "ncr"])

@@ -1,6 +1,7 @@
+import numpy as np
 import pyarrow as pa
 import pytest
-from support import TINY, events_of, frame, ring, same_weights
+from support import TINY, events_of, frame, ring, same_weights, weights_of
 
 from srplr import Recommender
 from srplr.errors import DataError
@@ -82,3 +83,32 @@ def test_a_folder_of_daily_files_may_be_empty_and_teaches_the_order_of_dates(tmp
     for day in (30, 1):  # the second alone would be ambiguous
         (tmp_path / "day.csv").write_text(f"user,item,time\nu0,1,{day:02}/11/2011 10:00\n")
         assert model.update(tmp_path)["new_events"] == 1
+
+
+@pytest.mark.parametrize("name", ["caser", "ncr"])
+def test_after_forgetting_the_others_keep_their_own_vectors(name):
+    model = Recommender(name, **TINY, epochs=2).fit(frame(ring(users=40)))
+
+    def vectors():
+        (table,) = (v for (_, k), v in weights_of(model).items() if k.endswith("users.weight"))
+        return dict(zip([None, *model.state.log.users.ids], table.tolist(), strict=True))
+
+    before, lists = vectors(), model.recommend(user="u9")
+    model.forget("u1", "u30")
+    assert vectors() == {user: row for user, row in before.items() if user not in ("u1", "u30")}
+    assert model.recommend(user="u9").ids == lists.ids
+
+
+def test_many_small_updates_do_not_wear_the_network_down():
+    rng = np.random.default_rng(0)
+    walks = (rng.integers(60, size=(1500, 1)) + rng.integers(1, 4, (1500, 6)).cumsum(1)) % 60
+    model = Recommender("sasrec", **TINY, epochs=8, batch_size=64).fit(frame(walks[:600]))
+
+    def accuracy():
+        lists = model.recommend_many({"history": walk[:-1], "k": 3} for walk in walks[800:])
+        return np.mean([str(w[-1]) in own.ids for w, own in zip(walks[800:], lists, strict=True)])
+
+    before = accuracy()
+    for user in range(600, 660, 2):
+        model.update(frame([[]] * user + [*walks[user : user + 2]]))
+    assert accuracy() > before - 0.01 > 0.7

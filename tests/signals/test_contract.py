@@ -1,6 +1,7 @@
 """What every signal must do, and a signal from outside the package."""
 
 import copy
+import itertools
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -20,7 +21,8 @@ from srplr.settings import Reading
 from srplr.signals import Training
 
 KINDS = {kind.name: kind for kind in RECIPES["auto"].signals}
-LEARNED_SLOWLY = {"popularity": {"lateness"}, "rules": {"era", "era_ahead"}}
+ERAS = {"era", "era_ahead"}
+LEARNED_SLOWLY = {"popularity": {"lateness"}, "rules": ERAS, "discoveries": ERAS}
 
 
 @pytest.fixture(scope="module")
@@ -111,7 +113,7 @@ def test_observing_in_pieces_equals_counting_at_once(signal, log, shares):
     whole = described(signal, some_cases(log))
     cuts = np.quantile(events.times, [0.5, *sorted(shares), 1], method="lower")
     signal.count(replace(log, events=events.select(events.times <= cuts[0])))
-    for low, high in zip(cuts, cuts[1:], strict=False):
+    for low, high in itertools.pairwise(cuts):
         new = np.flatnonzero((events.times > low) & (events.times <= high))
         signal.observe(*events.around(new, until_newest=True))
     live = [column not in LEARNED_SLOWLY.get(signal.name, ()) for column in signal.columns]

@@ -35,5 +35,5 @@ def export(
     model = srplr.Recommender.load(folder)
     for path in write(model, out, onnx):
         print(f"Wrote {path}")
-    if model.settings.model == "auto":
+    if model.state.pipeline.ranker:
         print(LEFT_OUT)

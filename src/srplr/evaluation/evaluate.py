@@ -18,7 +18,6 @@ from srplr.evaluation.protocol import (
     target_names,
 )
 from srplr.evaluation.runs import VIEWS, means, metric_names, run
-from srplr.evaluation.simple import has_use, simple_pipeline
 from srplr.evaluation.wording import against, view_title
 from srplr.ingest.inspection import describe, short_form
 from srplr.ingest.reader import read_log
@@ -27,7 +26,7 @@ from srplr.pipeline.metrics import DEPTH, Outcomes
 from srplr.pipeline.statistics import estimate
 from srplr.progress import Reporter
 from srplr.recipes import settings_for
-from srplr.recipes.baselines import simple_lists
+from srplr.recipes.baselines import counting_pipeline, has_use, simple_lists
 from srplr.settings import Reading, separate, validated
 from srplr.tabular import Table, interval
 
@@ -123,7 +122,7 @@ def _best_simple(
     protocol: Protocol, served: str, target_events: Collection[str]
 ) -> tuple[str, dict[str, Outcomes]]:
     """The best is chosen on the test cases themselves, which flatters it."""
-    counts, cases = simple_pipeline(protocol.visible, target_events), protocol.cases
+    counts, cases = counting_pipeline(protocol.visible, target_events), protocol.cases
 
     def judged(lists: Array) -> Outcomes:
         coverage = len(np.unique(lists[lists >= 0])) / len(protocol.visible.items)

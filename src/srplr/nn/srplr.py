@@ -10,9 +10,9 @@ from srplr.errors import SettingsError
 from srplr.logic import Beta
 from srplr.nn.base import Network
 from srplr.nn.batches import Batch, Examples
-from srplr.nn.exposure import PERIODS
 from srplr.nn.content import ContentTower
 from srplr.nn.encoders import encoder_named
+from srplr.nn.exposure import PERIODS
 from srplr.nn.logic_heads import HEADS
 from srplr.nn.losses import full_softmax_loss, sampled_softmax_loss
 from srplr.nn.packing import GAP_BUCKETS, Packed, pack

@@ -170,7 +170,7 @@ def ranking_loss(
     count, mass = sums.unbind(-1)  # each [cases, (all, novel)]
     rows = (hits * (cases < cases[-1])).nonzero()[:, 0]
     own, extra = cases[rows], (chances[rows] * log_weights[rows].expm1())[:, None]
-    losses = ((mass[own] + extra + 1e-30).log() - scores[rows, None]) * kinds[rows]
+    losses = ((mass[own] + extra + 1e-30).log() - (scores + log_weights)[rows, None]) * kinds[rows]
     order = (losses / count[own].clamp(min=1)).sum(0) / (len(sums) - 1)
     count, mass = count[:-1, 0], mass[:-1, 0]
     level = mass - count * (mass + 1e-30).log()

@@ -9,18 +9,24 @@ from srplr.data.log import Log
 from srplr.pipeline.pipeline import Pipeline
 from srplr.pipeline.top import tiles
 from srplr.recipes.book import recipe_named, settings_for
+from srplr.signals.cooccurrence import Cooccurrence
 from srplr.signals.pool import NO_ITEM
 
 
 def counting_pipeline(log: Log, target_events: Collection[str] = ()) -> Pipeline:
     """The counts behind the simple recommenders. `Pipeline.observe` keeps them current."""
-    without = ("content", "visit", "dislikes", "discoveries")
+    without = ("rules", "discoveries", "content", "visit", "dislikes")
     chosen = {"model": "rules", "without": without, "target_events": tuple(target_events)}
     settings = settings_for(chosen | {"replay": log.dated})
     signals = recipe_named("rules").build(settings, log)
+    signals.append(Cooccurrence(settings))
     for signal in signals:
         signal.count(log)
     return Pipeline(signals, None, log)
+
+
+def has_use(name: str, mask_seen: bool) -> bool:
+    return not (mask_seen and name.startswith("own items"))
 
 
 def simple_lists(
@@ -36,6 +42,8 @@ def simple_lists(
         found = {name: s for view in scoring.views for name, s in view.baselines().items()}
         filler = [scores for scores in found.values() if scores.ndim == 1][-1]
         for name, scores in found.items():
+            if scores.ndim == 2:  # among equals, such as a basket's items, the more popular first
+                scores = scores * (1 + 1e-3 * np.exp(filler - filler.max()))
             pool = scoring.empty_pool(mask_seen)
             pool.offer(scores, k, 0.0 if scores.ndim == 2 else -np.inf)
             pool.offer(filler, k)

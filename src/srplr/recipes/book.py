@@ -12,11 +12,12 @@ from srplr.settings import PARTS, Settings, names, refuse_unknown
 from srplr.settings.parts import FitSettings, RankerSettings
 from srplr.signals import Signal
 from srplr.signals.content import Content
+from srplr.signals.discoveries import Discoveries
 from srplr.signals.dislikes import Dislikes
-from srplr.signals.network import LINNSignal, NCRSignal, SRPLRSignal
+from srplr.signals.network_kinds import LINNSignal, NCRSignal, SRPLRSignal
 from srplr.signals.popularity import Popularity
 from srplr.signals.repeats import Repeats
-from srplr.signals.rules import Discoveries, Rules
+from srplr.signals.rules import Rules
 from srplr.signals.trend import Trend
 from srplr.signals.visit import Visit
 

@@ -35,8 +35,8 @@ class Check:
     def __len__(self) -> int:
         return sum(len(tile[0]) for tile in self._tiles)
 
-    def add(self, pipeline: Pipeline, cases: Cases, counts: Pipeline | None = None) -> None:
-        """`counts` makes the simple recommenders, if the pipeline itself does not."""
+    def add(self, pipeline: Pipeline, cases: Cases, counts: Pipeline) -> None:
+        """`counts` makes the simple recommenders, from the events that `pipeline` has had."""
         for rows in tiles(len(cases), pipeline.n_items):
             scoring = pipeline.scoring(cases.histories[rows])
             items = scoring.pool(max(LENGTHS), self._mask_seen).items
@@ -44,7 +44,7 @@ class Check:
                 scoring.inputs(items).astype("f2") if pipeline.ranker else scoring.scores(items)
             )
             self._tiles.append((cases[rows], items, values, scoring.penalty(items)))
-        simple = simple_lists(counts or pipeline, cases.histories, DEPTH, self._mask_seen)
+        simple = simple_lists(counts, cases.histories, DEPTH, self._mask_seen)
         for name, items in simple.items():
             outcomes = Outcomes(cases.is_target(items), cases.sizes, cases.histories.users, 0.0)
             self._simple[name].append(outcomes.metric("ndcg@10"))

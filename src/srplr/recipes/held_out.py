@@ -47,9 +47,10 @@ def fit_on_held_out(log: Log, settings: Settings, training: Training) -> State:
         examples.add(pipeline, _shortened(cases), mask_seen)
         targets.add(pipeline, wanted if settings.target_events else wanted[:0], mask_seen)
         pipeline.ranker = fit_ranker(*given, users=~checks)
-        check.add(pipeline, wanted[checks[wanted.histories.users]].sample(MOST_CHECKED, 0))
-    elif cases:
-        check.add(pipeline, cases.sample(MOST_CHECKED, 0), counting_pipeline(past))
+        wanted = wanted[checks[wanted.histories.users]]
+    if len(wanted) >= FEWEST_CASES:
+        counts = counting_pipeline(past, settings.get("target_events", ()))
+        check.add(pipeline, wanted.sample(MOST_CHECKED, 0), counts)
     calibration, verdict = check.result(pipeline)
     if settings.refit and held.any() and not record.fault:
         probed = np.random.default_rng(settings.seed).permutation(events.n_users)[:PROBED_USERS]

@@ -16,6 +16,7 @@ from srplr.errors import TrainingError
 from srplr.pipeline.pipeline import Pipeline
 from srplr.pipeline.ranker_training import RankingExamples, fit_ranker
 from srplr.progress import SILENT
+from srplr.recipes.baselines import counting_pipeline
 from srplr.recipes.book import masks_seen, recipe_named
 from srplr.recipes.checking import MOST_CHECKED, Check, checking_users
 from srplr.recipes.stages import fitted_signals
@@ -61,11 +62,13 @@ def fit_on_replay(log: Log, settings: Settings, training: Training) -> State:
     past = replace(log, events=events.select(~replayed))
     stopping = stopping[~checks[stopping.histories.users]]
     pipeline, record = fitted_signals(signals, past, stopping, mask_seen, training)
+    counts = counting_pipeline(past, settings.target_events)
     check, quiet = Check(mask_seen), replace(training, reporter=SILENT, checkpoints=None)
     training.reporter.say(f"Replaying the last {len(later):,} events in {len(periods)} periods.")
     with training.reporter.bar("Replay", len(later)) as advance:
         for number, period in enumerate(periods, 1):
-            check.add(pipeline, _during(checked, events, period))
+            check.add(pipeline, _during(checked, events, period), counts)
+            counts.observe(*events.around(np.sort(period), until_newest=True))
             _play(pipeline, events, period, (general, targets), mask_seen, rng)
             first, last = events.times[period[[0, -1]]]
             past = replace(log, events=events.select(events.times <= last))

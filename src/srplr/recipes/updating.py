@@ -12,7 +12,7 @@ from srplr.data.splits import cases_in_time, cases_of, target_types
 from srplr.pipeline.pipeline import Pipeline
 from srplr.recipes.baselines import counting_pipeline
 from srplr.recipes.book import settings_for
-from srplr.recipes.checking import MOST_CHECKED, Check
+from srplr.recipes.checking import FEWEST_CASES, MOST_CHECKED, Check
 from srplr.recipes.fitting import fit
 from srplr.recipes.stages import within_cap
 from srplr.recipes.state import State
@@ -35,8 +35,9 @@ def update(state: State, log: Log, is_new: Array, training: Training) -> State:
         held &= target_types(log, settings.get("target_events", ()))[events.types]
         cases = (cases_in_time if settings.get("replay") else cases_of)(events, held)
         cases = cases if settings.get("replay") else cases[cases.histories.lengths > 0]
-        counts = None if state.pipeline.ranker else counting_pipeline(state.log)
-        check.add(state.pipeline, cases.sample(MOST_CHECKED, settings.seed), counts)
+        if len(cases) >= FEWEST_CASES:
+            counts = counting_pipeline(state.log, settings.get("target_events", ()))
+            check.add(state.pipeline, cases.sample(MOST_CHECKED, settings.seed), counts)
     calibration, verdict = check.result(state.pipeline)
     changes = {"check": verdict, "updates": state.updates + 1, "defaults": state.defaults}
     if state.pipeline.ranker and len(events) > OUTGROWN * state.fitted_events:

@@ -15,10 +15,9 @@ from torch import Tensor, nn
 from srplr.data.live import LiveLog
 from srplr.errors import SettingsError
 from srplr.nn.packing import Packed
-from srplr.nn.srplr import SRPLR
 from srplr.placements.list_files import write
 from srplr.recommender import Recommender
-from srplr.signals.network import SRPLRSignal
+from srplr.signals.network_kinds import SRPLRSignal
 from srplr.storage.files import PARTIAL, replacing
 
 LEFT_OUT = (
@@ -37,7 +36,7 @@ class Portable(nn.Module):
 
     def __init__(self, signal: SRPLRSignal) -> None:
         super().__init__()
-        network = self.network = _network(signal)
+        network = self.network = signal.network
         self.register_buffer("catalogue", network.catalogue.contiguous().clone())
         self.register_buffer("barred", torch.zeros(network.n_items))
         self.barred[signal.blank] = -torch.inf
@@ -58,10 +57,11 @@ class Portable(nn.Module):
 def export(model: Recommender, folder: Path, onnx: bool = True) -> list[Path]:
     """Items that the network knows nothing of, and users who have only those, get no vector."""
     state = model.state
-    signal, catalogue = state.pipeline.signals.get("network"), state.log.catalogue
-    if not isinstance(signal, SRPLRSignal):
+    offered = (own.as_vectors() for own in state.pipeline.signals.values())
+    signal, catalogue = next(filter(None, offered), None), state.log.catalogue
+    if signal is None:
         raise SettingsError(f"The model '{state.settings.model}' has no vectors to export.")
-    network = _network(signal).cpu().eval()
+    network = signal.network.cpu().eval()
     paths = [folder / "items.parquet", folder / "users.parquet"]
     if onnx:
         paths += _write_onnx(signal, folder)
@@ -79,11 +79,6 @@ def export(model: Recommender, folder: Path, onnx: bool = True) -> list[Path]:
     return paths
 
 
-def _network(signal: SRPLRSignal) -> SRPLR:
-    assert isinstance(signal.network, SRPLR)
-    return signal.network
-
-
 def _user_batches(signal: SRPLRSignal, live: LiveLog) -> Iterator[pa.RecordBatch]:
     """Each user's vector for a request without `at`."""
     for start in range(0, len(live.users), USERS_AT_ONCE):
@@ -91,7 +86,7 @@ def _user_batches(signal: SRPLRSignal, live: LiveLog) -> Iterator[pa.RecordBatch
         histories = signal.readable(live.histories(users))
         if (readable := histories.lengths > 0).any():
             with torch.inference_mode():
-                vectors = _network(signal).read(histories[readable])[0]
+                vectors = signal.network.read(histories[readable])[0]
             names = [live.users.ids[user] for user in users[readable]]
             yield pa.record_batch({"user": names, "vector": _vectors(vectors)})
 
@@ -104,9 +99,9 @@ def _write_onnx(signal: SRPLRSignal, folder: Path) -> list[Path]:
     """The graph, and above 1.5 GB the file of weights that PyTorch puts beside it."""
     import onnxscript  # noqa: F401  (so that a missing extra is reported as one)
 
-    network = _network(signal)
-    if network.encoder and network.settings.encoder == "caser":
-        raise SettingsError("ONNX has no running maximum, which Caser needs. Pass --no-onnx.")
+    network = signal.network
+    if network.encoder and network.encoder.onnx_lacks:
+        raise SettingsError(f"{network.encoder.onnx_lacks} Pass --no-onnx.")
     width, rows = network.settings.max_history, torch.export.Dim("batch")
     example = (
         torch.zeros(2, width, dtype=torch.int64),

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from srplr.nn.loop import TrainingRecord
 from srplr.progress import SILENT, Reporter
 from srplr.settings import Settings
 from srplr.signals.pool import Pool
+
+if TYPE_CHECKING:
+    from srplr.signals.network_kinds import SRPLRSignal
 
 
 @dataclass(frozen=True)
@@ -113,6 +116,10 @@ class Signal:
         return None
 
     def taste(self, histories: Histories) -> Beta | None:
+        return None
+
+    def as_vectors(self) -> "SRPLRSignal | None":
+        """Itself, if its scores are inner products of users' and items' vectors."""
         return None
 
     def state(self) -> dict[str, Array]:

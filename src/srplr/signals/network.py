@@ -1,16 +1,15 @@
-"""A trained network as a signal: SR-PLR with any encoder, LINN, or NCR-I."""
+"""A trained network as a signal."""
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
 
-from srplr.data.catalogue import Catalogue
 from srplr.data.events import Array, Events, Histories
 from srplr.data.log import Log, tied_share
 from srplr.errors import TrainingError
@@ -18,21 +17,14 @@ from srplr.logic import Beta
 from srplr.nn import cluster
 from srplr.nn.base import Network
 from srplr.nn.batches import Examples
-from srplr.nn.encoders import encoder_named
 from srplr.nn.encoders.layers import UserTable
-from srplr.nn.logic_heads import HEADS
 from srplr.nn.loop import TrainingRecord, train
-from srplr.nn.neural_logic import LINN, NCR
 from srplr.nn.optimiser import Optimiser
-from srplr.nn.srplr import SRPLR
 from srplr.settings.parts import (
     NetworkSettings,
-    NeuralLogicSettings,
-    SRPLRSettings,
     TrainingSettings,
 )
 from srplr.signals.base import Signal, Training, View, stacked
-from srplr.signals.item_bags import ItemBags
 
 UPDATE_EPOCHS, REHEARSAL = 2, 1.0  # old events trained on again, for each new one
 FEWEST_STEPS = 4  # in an epoch of an update: a few events are learned among more old ones
@@ -256,65 +248,3 @@ class _NetworkView(View):
         cosines = (own @ theirs.mT).cpu().numpy() * real[..., None]  # [B, COMPARED, P]
         cosines *= (candidates < len(vectors))[:, None]
         return cosines[:, 0], _FADES @ cosines[:, 1:], cosines.max(1)
-
-
-class SRPLRSignal(NetworkSignal):
-    bags: ItemBags | None = None
-
-    @classmethod
-    def parts(cls, values: Mapping[str, Any]) -> tuple[type, ...]:
-        chosen = asdict(SRPLRSettings()) | dict(values)
-        head = HEADS[chosen["logic"]].parts if chosen["logic"] in HEADS else ()
-        return *super().parts(values), SRPLRSettings, *encoder_named(chosen["encoder"]).parts, *head
-
-    def build(self, n_items: int, n_users: int) -> Network:
-        tower = self.bags.tower(self.settings.dim) if self.bags else None
-        return SRPLR(self.settings, n_items, n_users, tower)
-
-    def fit(self, log: Log, training: Training) -> TrainingRecord:
-        self.bags = ItemBags.of(log.catalogue) if self.settings.network_content != "none" else None
-        return super().fit(log, training)
-
-    def read_items(self, catalogue: Catalogue, changed: Array) -> None:
-        if self.bags and len(changed):
-            self.bags.read(catalogue, changed)
-            self._resize(len(catalogue))
-
-    @cached_property
-    def blank(self) -> Array:
-        described = self.bags.described if self.bags else False
-        return np.flatnonzero(~(self.trained | described))
-
-    def state(self) -> dict[str, Array]:
-        return super().state() | (self.bags.state() if self.bags else {})
-
-    def restore(self, state: Mapping[str, Array], log: Log) -> None:
-        self.bags = ItemBags.restore(state)
-        super().restore(state, log)
-
-    def _resize(self, n_items: int) -> None:
-        super()._resize(n_items)
-        if self.bags:
-            self.bags.resize(self.network.n_items)
-            tower: Any = self.network.content
-            tower.bags, tower.vectors = self.bags.table, self.bags.vectors
-        self.network.eval()
-
-
-class NeuralLogicSignal(NetworkSignal):
-    kind: ClassVar[type[LINN | NCR]]
-
-    @classmethod
-    def parts(cls, values: Mapping[str, Any]) -> tuple[type, ...]:
-        return *super().parts(values), NeuralLogicSettings
-
-    def build(self, n_items: int, n_users: int) -> Network:
-        return self.kind(self.settings, n_items, n_users)
-
-
-class LINNSignal(NeuralLogicSignal):
-    kind = LINN
-
-
-class NCRSignal(NeuralLogicSignal):
-    kind = NCR

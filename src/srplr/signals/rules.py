@@ -1,12 +1,9 @@
 """Counted implications, "A, then soon B", and the evidence that they give for a history."""
 
-from dataclasses import replace
-
 import numpy as np
 
-from srplr.data.events import CONTEXT_EVENTS, SECOND, Array, Events, Histories, offsets_of, spans
-from srplr.data.log import Log, repeat_share
-from srplr.signals.pool import Pool
+from srplr.data.events import SECOND, Array, Events, Histories, offsets_of, spans
+from srplr.data.log import Log
 from srplr.jit import kernel
 from srplr.settings import Settings
 from srplr.signals.base import Signal, Training, View, with_room
@@ -25,7 +22,6 @@ from srplr.signals.trend import idle_time, span_of
 
 PAIR_BUDGET, FEWEST_PER_ITEM, MOST_PER_ITEM = 16_000_000, 32, 512
 HALF_LIFE = 0.03  # of recent pairs, as a share of the log's span
-CROWDED, OFFERED = 0.2, 30  # the share of repeats that calls for `Discoveries`; its candidates
 ERA_SWEEPS, ERA_SWEEPS_IN_UPDATE, ERA_PRIOR = 10, 2, 3.0
 
 # Each of a pair's values is summed over a history in three ways. Affinity is both far counts
@@ -89,7 +85,7 @@ class Rules(Signal):
         return self.origin, self.rate, self.now
 
     def view(self, histories: Histories) -> View:
-        return _RulesView(self, histories)
+        return RulesView(self, histories)
 
     def _tidy(self, sweeps: int) -> None:
         """Close the gaps that moved rows have left, and fit the eras."""
@@ -101,32 +97,11 @@ class Rules(Signal):
         _fit_eras(self.rows, self.partners, self.values, self.eras, sweeps)
 
 
-class Discoveries(Rules):
-    """The same rules among users' first events on each item, where repeats crowd the others out.
-
-    They also join the items of one basket, which `Rules` keeps apart.
-    """
-
-    name = "discoveries"
-
-    @classmethod
-    def applies(cls, log: Log, settings: Settings) -> bool:
-        return settings.rules and (log.events.baskets or repeat_share(log.events) > CROWDED)
-
-    def observe(self, events: Events, is_new: Array) -> None:
-        firsts = events.occurrences == 0
-        super().observe(replace(events.select(firsts), baskets=False), is_new[firsts])
-
-    def view(self, histories: Histories) -> View:
-        own = histories.newest(CONTEXT_EVENTS).copied()
-        return _DiscoveriesView(self, own.select(own.source.occurrences == 0))
-
-
 def _keep(n_items: int) -> int:
     return int(np.clip(PAIR_BUDGET // n_items, FEWEST_PER_ITEM, MOST_PER_ITEM))
 
 
-class _RulesView(View):
+class RulesView(View):
     def add_prior(self, prior: Array) -> None:
         _add_far_sums(*self._arguments, prior)
 
@@ -135,30 +110,11 @@ class _RulesView(View):
         own = signal.popularity, signal.eras, signal.now
         return _describe(*self._arguments, *own, candidates, n_items)
 
-    def baselines(self) -> dict[str, Array]:
-        return {"co-occurrence": self._far_sums()}
-
-    def _far_sums(self) -> Array:
-        scores = np.zeros((len(self.histories), self.histories.source.n_items), np.float32)
-        _add_far_sums(*self._arguments, scores)
-        return scores
-
     @property
     def _arguments(self) -> tuple[Array, Array, Array, Array, Array, Array, Array, Array]:
         signal, histories, source = self.signal, self.histories, self.histories.source
         history = source.items, source.liked, source.steps, histories.starts, histories.ends
         return signal.rows, signal.partners, signal.values, *history
-
-
-class _DiscoveriesView(_RulesView):
-    def add_prior(self, prior: Array) -> None:
-        pass
-
-    def propose(self, pool: Pool) -> None:
-        pool.offer(self._far_sums(), OFFERED, 0.0)
-
-    def baselines(self) -> dict[str, Array]:
-        return {}
 
 
 @kernel

@@ -9,12 +9,11 @@ import numpy as np
 
 from srplr.data.events import Array
 from srplr.evaluation.backtest.replay import Replay, Slice
-from srplr.evaluation.simple import has_use, simple_pipeline
 from srplr.pipeline.metrics import DEPTH
 from srplr.pipeline.top import NO_ITEM
 from srplr.placements.request import Entry
 from srplr.progress import Reporter
-from srplr.recipes.baselines import simple_lists
+from srplr.recipes.baselines import counting_pipeline, has_use, simple_lists
 from srplr.recommender import Recommender
 
 
@@ -65,7 +64,7 @@ def by_counting(
     for now in replay.slices():
         if now.start == now.period_start:
             known = replace(replay.log, events=events.select(events.times < now.start))
-            counts = simple_pipeline(known, target_events)
+            counts = counting_pipeline(known, target_events)
         for mask in {mask_seen, True}:
             for name, lists in simple_lists(counts, histories[now.rows], DEPTH, mask).items():
                 if name not in shown:

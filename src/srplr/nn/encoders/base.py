@@ -15,6 +15,7 @@ from srplr.settings.parts import TransformerSettings
 
 class Encoder(nn.Module):
     parts: ClassVar[tuple[type, ...]] = (TransformerSettings,)  # dataclasses of its own settings
+    onnx_lacks: ClassVar[str | None] = None  # why it cannot be exported as a graph
 
     def __init__(self, settings: Settings, n_users: int) -> None:
         super().__init__()

@@ -17,6 +17,7 @@ PENALTY = 1e-4
 @register_encoder("caser")
 class Caser(Encoder):
     parts = ()
+    onnx_lacks = "ONNX has no running maximum, which Caser needs."
     real_taps: Tensor
 
     def __init__(self, settings: Settings, n_users: int) -> None:

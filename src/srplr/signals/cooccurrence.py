@@ -1,36 +1,20 @@
-"""The simple recommenders of an evaluation: the model's own counts, and plain co-occurrence.
+"""Plain co-occurrence, as a rival for checks and evaluations.
 
 The rules that a model counts are made to feed a ranker. Alone, they can lose to the few lines
 that a user would write, and would then make too easy a rival.
 """
-
-from collections.abc import Collection
 
 import numpy as np
 from scipy.sparse import csr_array, diags_array
 
 from srplr.data.events import Array, Events, Histories
 from srplr.data.log import Log
-from srplr.pipeline.pipeline import Pipeline
-from srplr.recipes.baselines import counting_pipeline
-from srplr.signals import Signal, View
+from srplr.signals.base import Signal, View
 
 WINDOW, BACKWARDS = 10, 0.5  # events that a pair may span; the weight of "B, then A"
 HALF_LIVES = {"recent": 0.025, "all": np.inf}  # as shares of the log's events
 FADES = (0.6, 0.95)  # of a history's events, a step
 MOST_EVENTS, MOST_HISTORY = 3_000_000, 2000  # the newest that count
-
-
-def simple_pipeline(log: Log, target_events: Collection[str]) -> Pipeline:
-    """For `simple_lists`. `Pipeline.observe` keeps it current."""
-    signals = list(counting_pipeline(log, target_events).signals.values())
-    pairs = Cooccurrence(signals[0].settings)
-    pairs.count(log)
-    return Pipeline([*signals, pairs], None, log)
-
-
-def has_use(name: str, mask_seen: bool) -> bool:
-    return not (mask_seen and name.startswith("own items"))
 
 
 class Cooccurrence(Signal):
