@@ -1,6 +1,6 @@
 """Learning from what items are."""
 
-import os
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -118,16 +118,24 @@ def test_each_text_is_encoded_once_and_never_for_a_server(monkeypatch):
     assert asked == ["Renamed"]
 
 
-def test_a_pretrained_encoder_knows_words_that_the_log_has_not(monkeypatch):
+def test_a_pretrained_encoder_knows_words_that_the_log_has_not():
     hub = pytest.importorskip("huggingface_hub", reason="needs the extra 'text'")
     weights = hub.try_to_load_from_cache(
         "sentence-transformers/all-MiniLM-L6-v2", "model.safetensors"
     )
     if not isinstance(weights, str):
         pytest.skip("all-MiniLM-L6-v2 is not in the Hugging Face cache")
-    old = "dog cat guitar bread car rose boat shirt coffee football doctor rain".split()  # noqa: SIM905
-    new = "puppy kitten ukulele baguette sedan tulip yacht blouse espresso soccer physician drizzle".split()  # noqa: SIM905
-    model = Recommender("rules", text_model=os.path.dirname(weights))  # noqa: PTH120
+    kin = {
+        "dog": "puppy",
+        "cat": "kitten",
+        "guitar": "ukulele",
+        "bread": "baguette",
+        "car": "sedan",
+    }
+    kin |= {"rose": "tulip", "boat": "yacht", "shirt": "blouse", "coffee": "espresso"}
+    kin |= {"football": "soccer", "doctor": "physician", "rain": "drizzle"}
+    old, new = list(kin), list(kin.values())
+    model = Recommender("rules", text_model=str(Path(weights).parent))
     model.fit(fans(), table(lambda theme, n: {"title": old[theme]}))
     launched = table(lambda theme, n: {"title": new[theme]}, [77])
     model.update(items=launched)

@@ -103,6 +103,8 @@ class Trend(Signal):
 
 
 class _TrendView(View):
+    signal: Trend
+
     def propose(self, pool: Pool) -> None:
         settings = self.signal.settings
         offers = OFFERS * settings.replay + ((2, 4, 20),) * bool(settings.target_events)
@@ -114,12 +116,9 @@ class _TrendView(View):
         events, real = histories.by_age(TASTE_REACH)
         items = np.where(real, histories.column_at("items", events), -1)
         seconds = signal.seconds(histories.column_at("times", events))
-        moments: tuple[Array, Array] = (
-            signal.seconds(histories.at),
-            histories.at % DAY * HOURS // DAY,
-        )
-        width = len(signal.columns)
-        return _describe(*signal.tables, signal.clock, items, seconds, *moments, candidates, width)
+        at, hours = signal.seconds(histories.at), histories.at % DAY * HOURS // DAY
+        given = signal.clock, items, seconds, at, hours, candidates, len(signal.columns)
+        return _describe(*signal.tables, *given)
 
     def baselines(self) -> dict[str, Array]:
         kind, width = 2 * bool(self.signal.settings.target_events), self.histories.source.n_items
