@@ -50,6 +50,12 @@ def test_reasons_are_real_effects_and_true_counts(shop_model):
     assert "Because you liked Laptop" in texts(answer[answer.ids.index("keyboard")])
 
 
+def test_an_unrelated_item_is_not_given_the_credit(store):
+    answer = store.recommend(["s5-3"], user="u1", k=40, explain=True)
+    credited = [e for e in answer if "Because you liked Red thing 5 3" in texts(e)]
+    assert {entry.categories[0] for entry in credited} == {"Shelf 5"}
+
+
 @pytest.mark.parametrize("people", [4, 5])
 def test_no_count_under_five_people_is_quoted(people):
     lists = [["a", "secret"] * 3] * people + [["a", "b"]] * 20

@@ -79,8 +79,11 @@ class Explainer:
             return
         yield from self._asked_for(item, branch)
         yield from self._repeat(item)
+        # Without the newest event everything may score less, so a cause must also be related.
         liked = [
-            (c, amount) for c, amount in causes if amount > TELLING_AMOUNT and c in self._liked
+            (cause, amount)
+            for cause, amount in causes
+            if amount > TELLING_AMOUNT and cause in self._liked and self._is_near(cause, item)
         ]
         if liked:
             (cause, amount), ids = liked[0], self._catalogue.ids
@@ -96,7 +99,7 @@ class Explainer:
 
     def _asked_for(self, item: int, branch: Branch) -> Iterator[Reason]:
         steering, catalogue, code = self._steering, self._catalogue, np.array(item)
-        is_similar = steering.source == "similar" and self._is_near(steering.anchors[0], code)
+        is_similar = steering.source == "similar" and self._is_near(steering.anchors[0], item)
         if is_similar or self._cart_evidence(item).any():
             anchor = self._anchor(item)
             verb = "Similar to" if is_similar else "Goes with"
@@ -134,8 +137,9 @@ class Explainer:
             "new", f"New, and its {shared[0]} is one you know: {shared[1]}" if shared else "New"
         )
 
-    def _is_near(self, anchor: int, item: Array) -> bool:
-        return bool(self._context.likeness.neighbours(anchor, False).at(item) > TELLING_CLOSENESS)
+    def _is_near(self, anchor: int, item: int) -> bool:
+        near = self._context.likeness.neighbours(anchor, False)
+        return bool(near.at(np.array(item)) > TELLING_CLOSENESS)
 
     def _anchor(self, item: int) -> int:
         """The item whose alternatives are listed, or that of the cart which goes best with this."""

@@ -98,7 +98,7 @@ class TitleIndex:
         """The items whose title is this or, failing that, is nearest to being typed so."""
         if exact := self.exactly(name):
             return exact
-        near = self._loose.get(loose_key(name) or " ", ())
+        near = self._loose.get(loose_key(name) or " ", [])
         return [code for distance, code in near if distance == near[0][0]]
 
     def words(self) -> pa.Array:
