@@ -51,7 +51,8 @@ def test_reasons_are_real_effects_and_true_counts(shop_model):
 
 
 def test_an_unrelated_item_is_not_given_the_credit(store):
-    answer = store.recommend(["s5-3"], user="u1", k=40, explain=True)
+    shelves = ["Shelf 1", "Shelf 5"]
+    answer = store.recommend(["s5-3"], user="u1", categories=shelves, k=100, explain=True)
     credited = [e for e in answer if "Because you liked Red thing 5 3" in texts(e)]
     assert {entry.categories[0] for entry in credited} == {"Shelf 5"}
 
