@@ -22,9 +22,10 @@ def evaluated(*options: object) -> tuple[dict, float]:
 def product_seconds() -> float:
     """An epoch's three softmax products at d = 64, at this machine's rate for square matrices."""
     import torch
-    from srplr.training.presets import build_network, resolve
 
-    dtype = build_network(resolve({"model": "sasrec"}), 1, 1).product_type
+    from srplr.nn.base import has_bfloat16
+
+    dtype = torch.bfloat16 if has_bfloat16(torch.device("cpu")) else torch.float32
     a, out = torch.randn(2, 2048, 2048, dtype=dtype)
     rate = 2 * 2048**3 / min(clock(lambda: torch.mm(a, a, out=out)) for _ in range(5))
     return 6 * TOYS_TARGETS * TOYS_ITEMS * DIM / rate

@@ -40,9 +40,9 @@ def report(folder: Path) -> None:
 
     model = Recommender.load(folder)
     state = model.state
-    epoch = state.course.epochs[0]["seconds"]
+    epoch = state.training.epochs[0]["seconds"]
     print(
-        f"{state.log.events.n_users:,} users, {state.model.n_items:,} items; one epoch: "
+        f"{state.log.events.n_users:,} users, {state.pipeline.n_items:,} items; one epoch: "
         f"{epoch:.0f} s, {len(state.log.events.items) / epoch:,.0f} events/s; "
         f"one recommendation: {user_ms(model, 200):.1f} ms"
     )

@@ -94,9 +94,9 @@ def test_tf_idf_by_hand():
     catalogue = read_log(pd.DataFrame({"user": [1], "item": ["a"]}), items=items).catalogue
     found = terms(catalogue, catalogue.items.codes("abc"), 20)
     vectors = TermWeights.of(found).weigh(found)
-    shared, own = np.log(4 / 2), np.log(4)  # a has red, fox and their pair
-    a, b = np.linalg.norm([shared, shared, own]), np.linalg.norm([shared, own, own])
-    assert (vectors @ vectors.T).toarray()[0] == pytest.approx([1, shared**2 / a / b, shared / a])
+    red, hen = np.log(4 / 2), np.log(4)  # fox is as common as red; no pair of words is shared
+    expected = [2, red / np.hypot(red, hen) / 2**0.5, 1 / 2**0.5]
+    assert (vectors @ vectors.T).toarray()[0] == pytest.approx(expected)
 
 
 def test_each_text_is_encoded_once_and_never_for_a_server(monkeypatch):

@@ -1,6 +1,7 @@
 """Items' attributes as hashed terms with TF-IDF weights, and their own vectors."""
 
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -14,7 +15,7 @@ from srplr.data.catalogue import Catalogue
 from srplr.data.events import Array, run_starts
 
 # A term's lowest three bits are its group. Likeness is taken in each group apart.
-GROUPS = ("title", "text", "category", "categories", "number")
+GROUPS = ("title", "title_pairs", "text", "category", "categories", "number")
 GROUP_BITS = 3
 MOST_WORDS, MOST_CHARACTERS, BLOCK = 48, 500, 20_000  # of one text; items read at once
 # Scripts without spaces are cut into characters, whose pairs then stand for words.
@@ -37,9 +38,9 @@ def terms(catalogue: Catalogue, codes: Array, bits: int) -> sparse.csr_array:
         block, keys = codes[start : start + BLOCK], [np.zeros(0, np.int64)]
         for name, column in columns.items():
             kind = catalogue.attributes[name].kind
-            if kind != "vector":
-                rows, hashes = _READERS[kind](column.take(block))
-                group = "title" if name == catalogue.title_column else _GROUP_OF.get(kind, kind)
+            for group, rows, hashes in _grouped(
+                column.take(block), kind, name == catalogue.title_column
+            ):
                 mixed = (hashes + zlib.crc32(name.encode())) * 0x9E3779B1 >> 8 << GROUP_BITS
                 keys.append(rows << bits | mixed & (2**bits - 1) | GROUPS.index(group))
         cells = np.sort(np.concatenate(keys))
@@ -105,6 +106,19 @@ def vector_widths(catalogue: Catalogue) -> dict[str, int]:
     return {name: width for name, width in widths.items() if width}
 
 
+def _grouped(values: pa.Array, kind: str, is_title: bool) -> Iterator[tuple[str, Array, Array]]:
+    """A column's terms: their group, and the row and hash of each."""
+    if kind == "text":
+        rows, hashes = _words(values)
+        paired = rows[1:] == rows[:-1]
+        pairs = (hashes[:-1] * 1_000_003 + hashes[1:])[paired] % 4_294_967_291
+        yield "title" if is_title else "text", rows, hashes
+        yield "title_pairs" if is_title else "text", rows[1:][paired], pairs
+    elif kind in _READERS:
+        group, reader = _READERS[kind]
+        yield group, *reader(values)
+
+
 def _hashes(texts: pa.Array) -> Array:
     encoded = texts.dictionary_encode()
     distinct = encoded.dictionary.cast(pa.large_binary()).to_pylist()
@@ -116,15 +130,11 @@ def _folded(texts: pa.Array) -> pa.Array:
 
 
 def _words(texts: pa.Array) -> tuple[Array, Array]:
-    """Words, and pairs of neighbouring words."""
     texts = _folded(pc.utf8_slice_codeunits(texts, 0, MOST_CHARACTERS))
     texts = pc.replace_substring_regex(texts, _UNSPACED, r" \1 ")
     texts = pc.replace_substring_regex(texts, r"[^\p{L}\p{N}\p{M} ]+", " ")
     words = pc.list_slice(pc.utf8_split_whitespace(pc.utf8_trim_whitespace(texts)), 0, MOST_WORDS)
-    rows, hashes = _values(words)
-    paired = rows[1:] == rows[:-1]
-    pairs = (hashes[:-1] * 1_000_003 + hashes[1:])[paired] % 4_294_967_291
-    return np.append(rows, rows[1:][paired]), np.append(hashes, pairs)
+    return _values(words)
 
 
 def _values(lists: pa.Array) -> tuple[Array, Array]:
@@ -162,11 +172,9 @@ def _date(values: pa.Array) -> tuple[Array, Array]:
 
 
 _READERS = {
-    "text": _words,
-    "category": _category,
-    "categories": _categories,
-    "flag": _category,
-    "number": _number,
-    "date": _date,
+    "category": ("category", _category),
+    "flag": ("category", _category),
+    "categories": ("categories", _categories),
+    "number": ("number", _number),
+    "date": ("number", _date),
 }
-_GROUP_OF = {"flag": "category", "date": "number"}

@@ -19,7 +19,7 @@ from srplr.nn.packing import GAP_BUCKETS, Packed, pack
 from srplr.nn.products import inner_products, laid_out
 from srplr.settings import Settings
 
-ID_DROPOUT = 0.2  # share of items that a step knows by their content alone, as new ones are
+ID_DROPOUT = 0.4  # share of items that a step knows by their content alone, as new ones are
 CONTEXT_DROPOUT = 0.05
 NARROW_BELOW = 128  # on a CPU, compiling a bfloat16 kernel per shape then costs more than it saves
 

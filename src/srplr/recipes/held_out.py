@@ -22,7 +22,7 @@ from srplr.signals import Training
 RANKER_CASES = 20_000  # a log with fewer users holds out several steps of each
 LATEST_SHARE = 0.08
 SHORTENED = 8  # one case in this many keeps only its newest 0 to 3 events, as a new visitor has
-HIDDEN_ITEMS, LARGEST_HIDDEN = 0.04, 0.01  # shares: of items; of all events, that one of them has
+HIDDEN_ITEMS, LARGEST_HIDDEN = 0.025, 0.01  # shares: of items; of all events, that one of them has
 PROBED_USERS = 2000  # whose lists carry the calibration over to the final model
 
 

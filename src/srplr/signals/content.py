@@ -167,7 +167,6 @@ def _add_likeness(
                 start, end = posting_offsets[own_terms[cell]], posting_offsets[own_terms[cell] + 1]
                 if end - start <= MOST_POSTINGS:
                     weight = weights[cell] * np.float32(FADE**age)
-                    weight *= 2 if own_terms[cell] % 2**GROUP_BITS == 0 else 1  # the title's
                     for posting in range(start, end):
                         scores[row, postings[posting]] += weight * posting_weights[posting]
 

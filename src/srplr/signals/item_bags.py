@@ -14,7 +14,7 @@ from srplr.data.terms import TermWeights, own_vectors, term_bits, terms, vector_
 from srplr.nn.content import ContentTower
 from srplr.signals import item_rows
 
-MOST_TERMS, FEWEST_ITEMS = 12_000, 3  # that have a term
+MOST_TERMS, FEWEST_ITEMS = 30_000, 2  # that have a term
 
 
 @dataclass(eq=False)

@@ -117,8 +117,8 @@ class _TrendView(View):
         items = np.where(real, histories.column_at("items", events), -1)
         seconds = signal.seconds(histories.column_at("times", events))
         at, hours = signal.seconds(histories.at), histories.at % DAY * HOURS // DAY
-        given = signal.clock, items, seconds, at, hours, candidates, len(signal.columns)
-        return _describe(*signal.tables, *given)
+        width = len(signal.columns)
+        return _describe(*signal.tables, signal.clock, items, seconds, at, hours, candidates, width)
 
     def baselines(self) -> dict[str, Array]:
         kind, width = 2 * bool(self.signal.settings.target_events), self.histories.source.n_items
