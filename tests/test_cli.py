@@ -112,7 +112,7 @@ def test_titles_cannot_control_the_terminal(cli, tmp_path):
         ("update m events.csv", "no model"),
         ("recommend SHOP --query (laptop", "character 8"),
         ("recommend SHOP --all-users --out x.pdf", ".csv or .parquet"),
-        ("similar SHOP labtop", "Did you mean 'Laptop'"),
+        ("similar SHOP labtop", 'Did you mean "Laptop"'),
         ("serve SHOP --host 0.0.0.0", "SRPLR_API_KEY"),
         ("reproduce table9", "table2"),
     ],

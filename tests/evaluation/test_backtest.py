@@ -199,7 +199,7 @@ def test_the_command_reports_the_planted_signal(cli, tmp_path):
     )
     result, page = json.loads(out), report.read_text("utf-8")
     assert status == 0
-    assert set(result["signals"]) == {"repeats", "trend"}
+    assert set(result["signals"]) == {"repeats", "discoveries", "trend"}
     assert result["signals"]["repeats"]["all"]["low"] > 0
     assert (
         sum(period["cases"] for period in result["periods"]["all"]) == result["protocol"]["cases"]

@@ -24,7 +24,13 @@ _COLUMNS = (
     *("popularity.repeats", "dislikes.rate"),
     *("repeats.count", "repeats.faded", "repeats.recency", "repeats.rate"),
 )
-_FIXED = {"replay": False, "event_context": False, "exposure": False, "network_content": "none"}
+_FIXED = {
+    "dislike_cost": 3.0,
+    "replay": False,
+    "event_context": False,
+    "exposure": False,
+    "network_content": "none",
+}
 
 
 def from_format_1(saved: SavedModel) -> SavedModel:

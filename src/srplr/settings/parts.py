@@ -44,6 +44,11 @@ class PopularitySettings:
 
 
 @dataclass(frozen=True, kw_only=True)
+class DislikeSettings:
+    dislike_cost: float = setting(6.0, "How far the risk of a dislike lowers a score.", ge=0)
+
+
+@dataclass(frozen=True, kw_only=True)
 class ContentSettings:
     text_model: str | None = setting(
         None, "A sentence-transformers name or folder that encodes items' text (extra 'text')."
@@ -138,6 +143,7 @@ PARTS: tuple[type, ...] = (
     FitSettings,
     RankerSettings,
     PopularitySettings,
+    DislikeSettings,
     ContentSettings,
     TrainingSettings,
     NetworkSettings,

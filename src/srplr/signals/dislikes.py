@@ -1,13 +1,16 @@
 """The risk that a user dislikes an item, which is worse than a miss."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 
 from srplr.data.events import Array, Events, Histories
 from srplr.data.log import Log
 from srplr.settings import Settings
+from srplr.settings.parts import DislikeSettings
 from srplr.signals.base import Signal, View, stacked, with_room
 
-COST = 3.0  # the power of the chance of liking; chosen on validation
 REACH, USER_PRIOR, ITEM_PRIOR = 50, 5, 4  # events
 
 
@@ -15,6 +18,10 @@ class Dislikes(Signal):
     name = "dislikes"
     columns = ("rate",)
     saved = ("counts", "usual")
+
+    @classmethod
+    def parts(cls, values: Mapping[str, Any]) -> tuple[type, ...]:
+        return (DislikeSettings,)
 
     @classmethod
     def applies(cls, log: Log, settings: Settings) -> bool:
@@ -52,4 +59,6 @@ class _DislikesView(View):
         user_rates = (dislikes + USER_PRIOR * usual) / (real.sum(1, keepdims=True) + USER_PRIOR)
         user_odds = user_rates / (1 - user_rates)
         item_odds = item_rates / (1 - item_rates) * (1 - usual) / usual
-        return COST * (np.log1p(user_odds * item_odds) - np.log1p(user_odds))
+        return self.signal.settings.dislike_cost * (
+            np.log1p(user_odds * item_odds) - np.log1p(user_odds)
+        )
