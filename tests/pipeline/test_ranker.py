@@ -15,8 +15,10 @@ def test_the_served_ranker_is_the_trained_one_whatever_the_order_of_columns():
     inputs = np.random.default_rng(0).normal(size=(2, 6, 4)).astype("f4")
     standard = (inputs[..., [3, 0, 1]].clip(low, high) - centre) / spread
     expected = network(torch.from_numpy(standard).flatten(0, 1)).detach().numpy().reshape(2, 6)
+    expected = np.where(expected < -0.2, expected, -0.04 / (expected + 0.4))
+    inputs[..., 2] = 0
     ranker = network.frozen(["a", "prior", "b"], scales)
-    assert ranker(inputs, ("prior", "b", "unused", "a")) == pytest.approx(expected, abs=1e-5)
+    assert ranker(inputs, ("prior", "b", "no_history", "a")) == pytest.approx(expected, abs=1e-5)
 
 
 def test_the_loss_by_hand():

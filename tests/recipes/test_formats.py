@@ -62,3 +62,12 @@ def test_the_present_format_scores_as_when_it_was_saved(saved):
 
 def test_the_present_format_has_saved_examples():
     assert list((FORMATS / str(FORMAT_VERSION)).glob("*/expected.json"))
+
+
+@examples(1)
+def test_format_1_still_gives_a_stranger_the_most_popular_items(saved):
+    model = Recommender.load(saved)
+    log = model.state.log
+    counts = dict(zip(log.items.ids, log.events.popularity, strict=True))
+    best = sorted((n for item, n in counts.items() if item != "i5"), reverse=True)
+    assert counts[model.recommend([]).ids[0]] >= best[2]

@@ -194,3 +194,9 @@ def test_an_update_is_checked_by_the_model_as_it_was(model):
     ]
     model.update(pd.DataFrame(rows, columns=["user", "item", "time", "event"]))
     assert (model.info()["check"]["cases"], model.info()["check"]["ndcg@10"]) == (100, 0)
+
+
+def test_a_request_from_before_a_users_events_is_for_just_after_them(model):
+    last = int(newspaper().query("user == 'u3'").time.max())
+    assert model.recommend(user="u3", at=START - DAY) == model.recommend(user="u3", at=last)
+    assert model.recommend(["story-59-0"], at=START).items[0].score < 0

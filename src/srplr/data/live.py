@@ -116,7 +116,7 @@ class LiveLog:
         moments = [default if t is None or not self.log.dated else t for t in asked]
         has_given = given is not None and any(given)
         if not (has_given or self._tails or stored.n_items < len(self.catalogue)):
-            return Histories(stored, *self._ranges(users), users, np.array(moments, np.int64))
+            return _as_of(Histories(stored, *self._ranges(users), users, np.array(moments)))
         events = self._events_of(users)
         if given is not None and has_given:
             lasts = np.append(events.times, 0)[events.offsets[1:] - 1].tolist()
@@ -135,7 +135,7 @@ class LiveLog:
             events = events.joined(self._as_events(records, np.array(list(map(len, given)))))[0]
             events = replace(events, n_items=len(self.catalogue) + len(unknown_ids))
         starts, ends = events.offsets[:-1], events.offsets[1:]
-        return Histories(events, starts, ends, users, np.array(moments, np.int64), (*unknown_ids,))
+        return _as_of(Histories(events, starts, ends, users, np.array(moments), (*unknown_ids,)))
 
     def merged(self) -> Log:
         """The log with the added events in it, marked as pending."""
@@ -201,3 +201,10 @@ class LiveLog:
     def _as_events(self, records: Array, sizes: Array) -> Events:
         columns = {name: records[name] for name in COLUMNS}
         return Events.of(offsets_of(sizes), len(self.catalogue), self.log.events.baskets, **columns)
+
+
+def _as_of(histories: Histories) -> Histories:
+    """A request is for no earlier than its own last event."""
+    newest, real = histories.by_age(1)
+    lasts, at = histories.column_at("times", newest[:, 0]), histories.at.astype(np.int64)
+    return replace(histories, at=np.where(real[:, 0], np.maximum(at, lasts), at))

@@ -9,12 +9,12 @@ from srplr.data.catalogue import Catalogue
 from srplr.data.events import Array, Events, Histories
 from srplr.data.log import Log
 from srplr.logic import Beta
-from srplr.pipeline.ranker import PRIOR, Ranker
+from srplr.pipeline.ranker import NO_HISTORY, PRIOR, Ranker
 from srplr.signals.base import Signal, per_item, stacked, with_room
 from srplr.signals.pool import Pool
 
 POOL = 100  # candidates that the prior picks for a ranker
-OWN_COLUMNS = (PRIOR, "best_prior", "history_length", "no_history")
+OWN_COLUMNS = (PRIOR, "best_prior", "history_length", NO_HISTORY)
 
 
 class Pipeline:

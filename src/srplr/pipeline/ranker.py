@@ -10,7 +10,8 @@ from torch import Tensor, nn
 
 from srplr.data.events import Array
 
-PRIOR = "prior"
+PRIOR, NO_HISTORY = "prior", "no_history"
+KNEE = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,8 +30,9 @@ class Ranker:
 
     def __call__(self, inputs: Array, names: tuple[str, ...]) -> Array:
         """[..., names] to the log of each candidate's chance to come next. Overwrites `inputs`."""
+        prior, empty = (inputs[..., names.index(name)].copy() for name in (PRIOR, NO_HISTORY))
         if not self.columns:
-            return inputs[..., names.index(PRIOR)]
+            return prior
         if names not in self._folded:
             self._folded[names] = self._fold(names)
         low, high, weight, bias, *later = self._folded[names]
@@ -39,7 +41,11 @@ class Ranker:
         hidden = first[:, :-1]
         for weight, bias in zip(later[::2], later[1::2], strict=True):
             hidden = torch.addmm(bias, hidden.relu_(), weight)
-        return (hidden[:, 0] + first[:, -1]).numpy().reshape(inputs.shape[:-1])
+        scores = (hidden[:, 0] + first[:, -1]).numpy().reshape(inputs.shape[:-1])
+        if NO_HISTORY not in self.columns:  # it was taught nothing of them
+            scores = np.where(empty, prior, scores)
+        # No chance is over 1: the top of the scale bends towards 0, and keeps its order.
+        return np.where(scores < -KNEE, scores, -(KNEE**2) / np.maximum(scores + 2 * KNEE, KNEE))
 
     def state(self) -> dict[str, Array]:
         arrays = {"scales": self.scales, "direct": self.direct}

@@ -51,6 +51,8 @@ def _require_usable(log: Log, settings: Settings, needs_order: bool) -> None:
     if settings.get("replay") and not (log.dated and np.ptp(log.events.times)):
         raise SettingsError("A replay needs a log with real times.")
     for name in settings.get("target_events", ()):
+        if type_name(name) in map(type_name, log.reading.dislike_events):
+            raise SettingsError(f"'{name}' cannot be both a target and a dislike.")
         if type_name(name) not in log.type_names[1:]:
             known = ", ".join(log.type_names[1:]) or "none; name their column with --event-column"
             raise DataError(f"No event has the type '{name}'. The types are: {known}.")

@@ -52,7 +52,8 @@ def fit_on_replay(log: Log, settings: Settings, training: Training) -> State:
     is_target = target_types(log, settings.target_events)[events.types]
     every, wanted = (cases_in_time(events, replayed & kept) for kept in (True, is_target))
     checks = checking_users(events.n_users, settings.seed)
-    checked = wanted[checks[wanted.histories.users]].sample(MOST_CHECKED, settings.seed)
+    checked = wanted[checks[wanted.histories.users]]
+    checked = checked[np.sort(np.argsort(checked.histories.at)[-MOST_CHECKED:])]
     general = _CaseSet(_training_cases(every, settings, rng))
     targets = _CaseSet(
         _training_cases(wanted if settings.target_events else wanted[:0], settings, rng)
@@ -62,13 +63,15 @@ def fit_on_replay(log: Log, settings: Settings, training: Training) -> State:
     past = replace(log, events=events.select(~replayed))
     stopping = stopping[~checks[stopping.histories.users]]
     pipeline, record = fitted_signals(signals, past, stopping, mask_seen, training)
-    counts = counting_pipeline(past, settings.target_events)
+    counts: Pipeline | None = None  # the simple rivals, from the first case that is checked
     check, quiet = Check(mask_seen), replace(training, reporter=SILENT, checkpoints=None)
     training.reporter.say(f"Replaying the last {len(later):,} events in {len(periods)} periods.")
     with training.reporter.bar("Replay", len(later)) as advance:
         for number, period in enumerate(periods, 1):
-            check.add(pipeline, _during(checked, events, period), counts)
-            counts.observe(*events.around(np.sort(period), until_newest=True))
+            if (due := _during(checked, events, period)) or counts:
+                counts = counts or counting_pipeline(past, settings.target_events)
+                check.add(pipeline, due, counts)
+                counts.observe(*events.around(np.sort(period), until_newest=True))
             _play(pipeline, events, period, (general, targets), mask_seen, rng)
             first, last = events.times[period[[0, -1]]]
             past = replace(log, events=events.select(events.times <= last))

@@ -79,7 +79,7 @@ def item_notes(state: State, before: Log) -> list[str]:
     listed = state.log.catalogue.is_listed() & ~state.pipeline.available(len(state.log.catalogue))
     if waiting := np.count_nonzero(listed[len(before.catalogue) :]):
         return [
-            f"{waiting:,} new items have no events, and this model does not read content, so it "
+            f"New items without events: {waiting:,}. This model does not read content, so it "
             "will not recommend them yet. A fit of auto or rules with --items would."
         ]
     return []

@@ -12,7 +12,7 @@ from torch import nn
 
 from srplr.data.events import Array, Events, Histories
 from srplr.data.log import Log, tied_share
-from srplr.errors import TrainingError
+from srplr.errors import RequestError, TrainingError
 from srplr.logic import Beta
 from srplr.nn import cluster
 from srplr.nn.base import Network
@@ -103,7 +103,9 @@ class NetworkSignal(Signal):
     @torch.inference_mode()
     def taste(self, histories: Histories) -> Beta | None:
         histories = self.readable(histories)
-        return self.network.taste(histories) if histories.lengths.all() else None
+        if not histories.lengths.all():
+            raise RequestError("history", "A taste needs an item that the network has learned.")
+        return self.network.taste(histories)
 
     def readable(self, histories: Histories) -> Histories:
         """Without the items that the network knows nothing of."""
