@@ -22,6 +22,8 @@ COLUMNS: dict[str, type] = {
     "types": np.uint8,  # codes of `Log.type_names`; 0 is no type
     "pending": np.bool_,  # counted, but not yet trained on
 }
+TYPE_CODES = 256  # that the column `types` holds
+MOST_TYPES = TYPE_CODES - 1  # with a name
 
 
 def offsets_of(lengths: Array) -> Array:
@@ -273,6 +275,12 @@ class Histories:
         events = self.ends[:, None] - 1 - np.arange(count)
         real = events >= self.starts[:, None]
         return np.where(real, events, 0), real
+
+    def liked_by_age(self, count: int, n_items: int) -> tuple[Array, Array]:
+        """The items [rows, count] of `by_age`, and where they are liked and among `n_items`."""
+        events, real = self.by_age(count)
+        items = self.column_at("items", events)
+        return items, real & self.column_at("liked", events) & (items < n_items)
 
     def column_at(self, name: str, events: Array) -> Array:
         """A column's values at the indices of `by_age`, which are 0 even in an empty source."""

@@ -10,13 +10,22 @@ import numpy as np
 
 from srplr.data.catalogue import Catalogue
 from srplr.data.duplicates import repeated_events
-from srplr.data.events import ANONYMOUS, COLUMNS, SECOND, Array, Events, Histories, offsets_of
+from srplr.data.events import (
+    ANONYMOUS,
+    COLUMNS,
+    MOST_TYPES,
+    SECOND,
+    TYPE_CODES,
+    Array,
+    Events,
+    Histories,
+    offsets_of,
+)
 from srplr.data.log import Log
 from srplr.data.vocabulary import Vocabulary
 from srplr.errors import DataError
 
 LEAD_SHARE = 0.005  # of the log's span: the usual age of a model's newest event when it is asked
-MOST_TYPES = 256
 _RECORD = np.dtype(list(COLUMNS.items()))
 GivenEvent = tuple[int, int | None, str | None]  # an item's code, nanoseconds, the type
 
@@ -73,8 +82,8 @@ class LiveLog:
         """Keep the events that are new. Returns their users' histories, and which they are."""
         log = self.log
         type_names = tuple(dict.fromkeys([*log.type_names, *(event.type for event in new)]))
-        if len(type_names) > MOST_TYPES:
-            raise DataError(f"That would make over {MOST_TYPES - 1} event types.")
+        if len(type_names) > TYPE_CODES:
+            raise DataError(f"That would make over {MOST_TYPES} event types.")
         if type_names != log.type_names:
             self.log = replace(log, type_names=type_names)
         rows = []

@@ -59,7 +59,11 @@ def nanoseconds(value: object, order: DateOrder | None = None) -> int:
 
 
 def to_text(time: int) -> str:
-    return (_EPOCH + timedelta(microseconds=time // 1000)).strftime("%Y-%m-%d %H:%M:%S")
+    return to_datetime(time).strftime("%Y-%m-%d %H:%M:%S")
+
+
+def to_datetime(time: int) -> datetime:
+    return _EPOCH + timedelta(microseconds=time // 1000)
 
 
 def from_datetime(moment: datetime) -> int:

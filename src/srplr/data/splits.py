@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from srplr.data.events import Array, Events, Histories, offsets_of, run_starts, spans
+from srplr.data.events import TYPE_CODES, Array, Events, Histories, offsets_of, run_starts, spans
 from srplr.data.log import Log
 from srplr.data.vocabulary import type_name
 
-UNKNOWN_TARGET = -1  # stands for a target that is not in the model's catalogue
 REPLAYED_SHARES, REPLAYED_CASES = (0.3, 0.6), 40_000  # of the events, at least and most; wanted
 FEWEST_RETURNS, FEWEST_MOMENTS = 500, 5  # times that a user came back; distinct times
 
@@ -67,7 +66,7 @@ def cases_in_time(events: Events, held: Array) -> Cases:
 
 def target_types(log: Log, names: Collection[str]) -> Array:
     """Whether each code of `Events.types` is to be predicted. Without names, all are."""
-    wanted, marks = {type_name(name) for name in names}, np.full(256, not names)
+    wanted, marks = {type_name(name) for name in names}, np.full(TYPE_CODES, not names)
     marks[[code for code, name in enumerate(log.type_names) if name in wanted]] = True
     return marks
 

@@ -4,8 +4,6 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from srplr.data.events import Array
 from srplr.data.log import Log
 from srplr.errors import DataError
@@ -22,11 +20,11 @@ from srplr.evaluation.wording import against, view_title
 from srplr.ingest.inspection import describe, short_form
 from srplr.ingest.reader import read_log
 from srplr.ingest.tables import Source
-from srplr.pipeline.metrics import DEPTH, Outcomes
+from srplr.pipeline.metrics import DEPTH, Outcomes, judge_items
 from srplr.pipeline.statistics import estimate
 from srplr.progress import Reporter
 from srplr.recipes import settings_for
-from srplr.recipes.baselines import counting_pipeline, has_use, simple_lists
+from srplr.recipes.baselines import counting_pipeline, has_use, kind_of, simple_lists
 from srplr.settings import Reading, separate, validated
 from srplr.tabular import Table, interval
 
@@ -60,7 +58,7 @@ def evaluate(
     name, simple = _best_simple(protocol, served, wanted)
     theirs = simple[served].metric("ndcg@10")
     gain = estimate(ours.metric(served, "ndcg@10") - theirs, protocol.people)
-    rival = f"the best simple recommender, {name.partition(',')[0]}"
+    rival = f"the best simple recommender, {kind_of(name)}"
     return {
         "model": settings["model"],
         "verdict": f"As served, {settings['model']} was {against(rival, theirs.mean(), gain)}.",
@@ -74,7 +72,7 @@ def evaluate(
 def as_text(result: dict[str, Any]) -> str:
     """What `evaluate` returned, for a person."""
     model, served = result["model"], result["protocol"]["served"]
-    names = model, result["best_simple"]["name"].partition(",")[0], "popular"
+    names = model, kind_of(result["best_simple"]["name"]), "popular"
     tables = []
     for view in sorted(VIEWS, key=lambda name: name != served):
         sides = result[view], result["best_simple"][view], result["popular"][view]
@@ -125,10 +123,11 @@ def _best_simple(
     counts, cases = counting_pipeline(protocol.visible, target_events), protocol.cases
 
     def judged(lists: Array) -> Outcomes:
-        coverage = len(np.unique(lists[lists >= 0])) / len(protocol.visible.items)
-        return Outcomes(cases.is_target(lists), cases.sizes, protocol.people, coverage)
+        outcomes = judge_items(lists, cases, len(protocol.visible.items))
+        return replace(outcomes, users=protocol.people)
 
-    lists = {v: simple_lists(counts, cases.histories, DEPTH, mask) for v, mask in VIEWS.items()}
+    by_mask = simple_lists(counts, cases.histories, DEPTH, VIEWS.values())
+    lists = {view: by_mask[mask] for view, mask in VIEWS.items()}
     names = [name for name in lists[served] if has_use(name, VIEWS[served])]
     best = max(names, key=lambda name: judged(lists[served][name]).metric("ndcg@10").mean())
     return best, {view: judged(own[best]) for view, own in lists.items()}

@@ -81,10 +81,11 @@ def read_ids(
     rounded, floats = None, pa.types.is_floating(column.type)
     if floats:
         numbers = column.to_numpy(zero_copy_only=False)
-        exact = np.abs(np.nan_to_num(numbers)) < 2.0 ** (np.finfo(numbers.dtype).nmant + 1)
+        filled = np.nan_to_num(numbers)
+        exact = np.abs(filled) < 2.0 ** (np.finfo(numbers.dtype).nmant + 1)
         rounded = None if exact.all() else f"{numbers[~exact][0]:.0f}"
-        if floats := not rounded and not (np.nan_to_num(numbers) % 1).any():
-            column = pa.array(np.nan_to_num(numbers).astype(np.int64), mask=np.isnan(numbers))
+        if floats := not rounded and not (filled % 1).any():
+            column = pa.array(filled.astype(np.int64), mask=np.isnan(numbers))
     ids = Coded.of(column)
     if not pa.types.is_integer(column.type):
         rounded = rounded or _rounded(ids.values, workbook)

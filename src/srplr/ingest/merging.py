@@ -5,12 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from srplr.data.duplicates import repeated_events
-from srplr.data.events import COLUMNS, Array, Events, offsets_of
+from srplr.data.events import COLUMNS, MOST_TYPES, TYPE_CODES, Array, Events, offsets_of
 from srplr.data.log import Log, Summary
 from srplr.errors import DataError
 from srplr.ingest import screening
-
-MOST_TYPES = 255
+from srplr.ingest.overlaps import STORED
 
 
 def merge(old: Log, new: Log) -> tuple[Log, Array, Summary]:
@@ -25,7 +24,7 @@ def merge(old: Log, new: Log) -> tuple[Log, Array, Summary]:
     users, user_codes = old.users.joined(new.users.ids)
     catalogue = old.catalogue.updated(new.catalogue)
     type_names = tuple(dict.fromkeys(old.type_names + new.type_names))
-    if len(type_names) > MOST_TYPES + 1:
+    if len(type_names) > TYPE_CODES:
         raise DataError(f"That would make over {MOST_TYPES} event types. Check --event-column.")
 
     before, added = old.events, new.events
@@ -45,10 +44,7 @@ def merge(old: Log, new: Log) -> tuple[Log, Array, Summary]:
     repeated = repeated_events(owners, columns, is_new)
     offsets = offsets_of(np.bincount(owners, minlength=len(users)))
     events = Events.of(offsets, len(catalogue), before.baskets, **columns).select(~repeated)
-    is_new, summary = (
-        is_new[~repeated],
-        new.summary.leaving_out("already in the model", repeated.sum()),
-    )
+    is_new, summary = is_new[~repeated], new.summary.leaving_out(STORED, repeated.sum())
 
     schema = new.schema if new.schema.columns and old.schema.columns else old.schema
     merged = replace(

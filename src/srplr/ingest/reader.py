@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from srplr.data.catalogue import Attribute, Catalogue, Kind
 from srplr.data.duplicates import repeated_events
-from srplr.data.events import Array, Events, offsets_of, run_starts
+from srplr.data.events import MOST_TYPES, TYPE_CODES, Array, Events, offsets_of, run_starts
 from srplr.data.log import Log, Summary
 from srplr.data.vocabulary import Vocabulary, hash_order, type_name
 from srplr.errors import AmbiguousData, DataError
@@ -19,7 +19,7 @@ from srplr.ingest.attributes import as_kind
 from srplr.ingest.coded import BLANK, Coded
 from srplr.ingest.datasets import DATASETS, fetch
 from srplr.ingest.items import items_source, key_column, open_items, with_items, with_tables
-from srplr.ingest.merging import MOST_TYPES, by_user_and_time
+from srplr.ingest.merging import by_user_and_time
 from srplr.ingest.overlaps import READ, without_overlaps
 from srplr.ingest.rows import RETURN, Rows
 from srplr.ingest.staging import Staging
@@ -196,7 +196,7 @@ def _type_codes(
     names = types.values.to_pylist()
     counts = dict(zip(names, types.counts(rows.keep).tolist() if names else (), strict=True))
     new = sorted((n for n in names if counts[n] and n not in known), key=lambda n: -counts[n])
-    if len(new) > (room := MOST_TYPES + 1 - len(known)):
+    if len(new) > (room := TYPE_CODES - len(known)):
         notes.append(f"A model holds {MOST_TYPES} event types. Rarer ones are read as no type.")
     codes = {name: code for code, name in enumerate((*known, *sorted(new[:room])))}
     return tuple(codes), types.spread(np.array([codes.get(n, 0) for n in names], np.uint8), 0)

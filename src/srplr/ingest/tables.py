@@ -118,10 +118,9 @@ def read_table(source: Source, keys: Collection[str]) -> pa.Table:
     return pa.concat_tables(tables or [pa.table({})], promote_options="default")
 
 
-def read_text(path: Path, encoding: str | None = None) -> str:
+def read_text(path: Path) -> str:
     """A small file of lines, such as a list of ids."""
-    how = Opening(encoding=encoding)
-    return "\n".join(_as_utf8(file, how).decode() for file in sources.files(path, []))
+    return "\n".join(_as_utf8(file, Opening()).decode() for file in sources.files(path, []))
 
 
 def _from_memory(source: Any) -> InputTable:

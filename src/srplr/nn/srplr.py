@@ -5,7 +5,7 @@ from functools import cached_property
 import torch
 from torch import Tensor, nn
 
-from srplr.data.events import Histories
+from srplr.data.events import TYPE_CODES, Histories
 from srplr.errors import SettingsError
 from srplr.logic import Beta
 from srplr.nn.base import Network
@@ -197,7 +197,7 @@ class EventContext(nn.Module):
 
     def __init__(self, dim: int) -> None:
         super().__init__()
-        self.types = nn.Parameter(torch.zeros(256, dim))
+        self.types = nn.Parameter(torch.zeros(TYPE_CODES, dim))
         self.gaps = nn.Parameter(torch.zeros(GAP_BUCKETS, dim))
 
     def forward(self, packed: Packed) -> Tensor:

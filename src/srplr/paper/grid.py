@@ -8,16 +8,6 @@ from typing import Any
 DATASETS = ("toys", "sports", "yelp")
 BACKBONES = ("gru4rec", "caser", "sasrec", "duorec")
 MODELS = (*(name + suffix for name in BACKBONES for suffix in ("", "-l")), "linn", "ncr")
-PARTS = (
-    "table2",
-    "controls",
-    "authors",
-    "ablation",
-    "lambda",
-    "negatives",
-    "robustness",
-    "removal",
-)
 
 ABLATIONS: dict[str, dict[str, Any]] = {
     "no attention": {"attention": False},
@@ -74,8 +64,6 @@ class Cell:
 
 
 def cells(part: str, dataset: str) -> list[Cell]:
-    if part in ("lambda", "negatives"):
-        return list(_sweep(SWEEPS[part], dataset))
     return list(_PARTS[part](dataset))
 
 
@@ -136,6 +124,9 @@ _PARTS: dict[str, Callable[[str], Iterator[Cell]]] = {
     "controls": _controls,
     "authors": _authors,
     "ablation": _ablation,
+    "lambda": partial(_sweep, SWEEPS["lambda"]),
+    "negatives": partial(_sweep, SWEEPS["negatives"]),
     "robustness": _robustness,
     "removal": partial(_robustness, mask_mode="remove"),
 }
+PARTS = tuple(_PARTS)

@@ -48,6 +48,12 @@ def judge(lists: Lists, cases: Cases, n_items: int) -> Outcomes:
     return Outcomes(hits, cases.sizes, cases.histories.users, float(coverage))
 
 
+def judge_items(items: Array, cases: Cases, n_items: int) -> Outcomes:
+    """Mark the targets in lists [cases, DEPTH] as they stand."""
+    coverage = len(np.unique(items[items >= 0])) / n_items
+    return Outcomes(cases.is_target(items), cases.sizes, cases.histories.users, coverage)
+
+
 def measure(pipeline: Pipeline, cases: Cases, mask_seen: Sequence[bool]) -> list[Outcomes]:
     """Judge the lists that would be served, once for each value of `mask_seen`."""
     results = top_lists(pipeline, cases.histories, DEPTH + 1, mask_seen)

@@ -62,11 +62,6 @@ class Pipeline:
         """[B, P]: the log of each candidate's chance to come next."""
         return self.scoring(histories).scores(candidates)
 
-    def columns(self, histories: Histories, candidates: Array) -> dict[str, Array]:
-        """The ranker's inputs [B, P] by name."""
-        inputs = self.scoring(histories).inputs(candidates)
-        return dict(zip(self.column_names, np.moveaxis(inputs, -1, 0), strict=True))
-
     def likeness(self, item: int) -> dict[str, Array]:
         """Each item's likeness to this one [items], by each signal that can tell."""
         found = {name: signal.likeness(item) for name, signal in self.signals.items()}

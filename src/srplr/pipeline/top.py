@@ -1,4 +1,4 @@
-"""The one path from a model's scores to ranked lists, for evaluation and serving alike."""
+"""From a model's scores to ranked lists, for many histories at once."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

@@ -73,9 +73,7 @@ class Steering:
     def closeness_to_likes(self, histories: Histories) -> Array:
         """[B, items]: the mean closeness to each history's newest likes, and to the anchors."""
         closeness = np.zeros((len(histories), len(self._context.catalogue)), np.float32)
-        events, real = histories.by_age(2 * LIKES)
-        items = histories.column_at("items", events)
-        real &= histories.column_at("liked", events) & (items < closeness.shape[1])
+        items, real = histories.liked_by_age(2 * LIKES, closeness.shape[1])
         for row, own in enumerate(closeness):
             likes = list(dict.fromkeys(self.anchors + items[row, real[row]].tolist()))[:LIKES]
             weights = LIKE_DECAY ** np.arange(len(likes))

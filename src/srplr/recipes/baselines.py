@@ -29,14 +29,19 @@ def has_use(name: str, mask_seen: bool) -> bool:
     return not (mask_seen and name.startswith("own items"))
 
 
-def simple_lists(
-    pipeline: Pipeline, histories: Histories, k: int, mask_seen: bool
-) -> dict[str, Array]:
-    """Items [B, k] by each simple recommender that the pipeline's counts make.
+def kind_of(name: str) -> str:
+    """A simple recommender's name without its setting, which follows a comma."""
+    return name.partition(",")[0]
 
-    A name's kind comes before its comma. Short lists are filled with what is trending.
+
+def simple_lists(
+    pipeline: Pipeline, histories: Histories, k: int, mask_seen: Collection[bool]
+) -> dict[bool, dict[str, Array]]:
+    """For each value of `mask_seen`, items [B, k] by each simple recommender that the counts make.
+
+    Short lists are filled with what is trending.
     """
-    lists: dict[str, Array] = {}
+    lists: dict[bool, dict[str, Array]] = {mask: {} for mask in mask_seen}
     for rows in tiles(len(histories), pipeline.n_items):
         scoring = pipeline.scoring(histories[rows])
         found = {name: s for view in scoring.views for name, s in view.baselines().items()}
@@ -44,10 +49,12 @@ def simple_lists(
         for name, scores in found.items():
             if scores.ndim == 2:  # among equals, such as a basket's items, the more popular first
                 scores = scores * (1 + 1e-3 * np.exp(filler - filler.max()))
-            pool = scoring.empty_pool(mask_seen)
-            pool.offer(scores, k, 0.0 if scores.ndim == 2 else -np.inf)
-            pool.offer(filler, k)
-            order = np.argsort(pool.items == NO_ITEM, axis=1, kind="stable")[:, :k]
-            own = lists.setdefault(name, np.full((len(histories), k), NO_ITEM))
-            own[rows, : order.shape[1]] = np.take_along_axis(pool.items, order, 1)
+            for mask, by_name in lists.items():
+                pool = scoring.empty_pool(mask)
+                pool.offer(scores, k, 0.0 if scores.ndim == 2 else -np.inf)
+                pool.offer(filler, k)
+                order = np.argsort(pool.items == NO_ITEM, axis=1, kind="stable")[:, :k]
+                if name not in by_name:
+                    by_name[name] = np.full((len(histories), k), NO_ITEM)
+                by_name[name][rows, : order.shape[1]] = np.take_along_axis(pool.items, order, 1)
     return lists

@@ -8,7 +8,7 @@ import numpy as np
 from srplr.data.events import Array
 from srplr.data.splits import Cases
 from srplr.pipeline.confidence import LENGTHS, Calibration
-from srplr.pipeline.metrics import DEPTH, Outcomes, judge
+from srplr.pipeline.metrics import DEPTH, judge, judge_items
 from srplr.pipeline.pipeline import Pipeline
 from srplr.pipeline.statistics import estimate
 from srplr.pipeline.top import Lists, best_of, tiles
@@ -44,10 +44,9 @@ class Check:
                 scoring.inputs(items).astype("f2") if pipeline.ranker else scoring.scores(items)
             )
             self._tiles.append((cases[rows], items, values, scoring.penalty(items)))
-        simple = simple_lists(counts, cases.histories, DEPTH, self._mask_seen)
-        for name, items in simple.items():
-            outcomes = Outcomes(cases.is_target(items), cases.sizes, cases.histories.users, 0.0)
-            self._simple[name].append(outcomes.metric("ndcg@10"))
+        simple = simple_lists(counts, cases.histories, DEPTH, [self._mask_seen])
+        for name, items in simple[self._mask_seen].items():
+            self._simple[name].append(judge_items(items, cases, counts.n_items).metric("ndcg@10"))
 
     def result(self, pipeline: Pipeline) -> tuple[Calibration, dict[str, Any] | None]:
         """The calibration, and the comparison with popularity and the best simple recommender."""

@@ -31,10 +31,9 @@ def fit(
     if name := settings.get("text_model"):
         log = log.with_catalogue(with_text_vectors(log.catalogue, name, reporter=reporter))
     log = replace(log, events=replace(log.events, pending=np.zeros(len(log.events), bool)))
-    counted = log
-    if recipe.ranked and not (kept := within_cap(log.events)).all():
+    counted, kept = within_cap(log, recipe.ranked)
+    if not kept.all():
         reporter.say(f"Not learning from {(~kept).sum():,} older events of the very busiest users.")
-        counted = replace(log, events=log.events.select(kept))
     training = Training(0, settings.device, checkpoints, reporter)
     stages = fit_on_replay if settings.get("replay") else fit_on_held_out
     state = stages(counted, settings, training)

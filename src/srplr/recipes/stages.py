@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from srplr.data.events import Array, Events
+from srplr.data.events import Array
 from srplr.data.log import Log
 from srplr.data.splits import Cases
 from srplr.nn import cluster
@@ -49,10 +49,14 @@ def mean_metric(pipeline: Pipeline, cases: Cases, mask_seen: bool, metric: str) 
     return sum(cluster.gather(float(total))) / len(cases)
 
 
-def within_cap(events: Events) -> Array:
-    """Mark the events that count. Of a user far busier than all others, only the newest do."""
-    lengths = np.diff(events.offsets)
+def within_cap(log: Log, ranked: bool) -> tuple[Log, Array]:
+    """The log of the events that count, and which they are.
+
+    Under a ranker, only the newest do of a user far busier than all others.
+    """
+    events, lengths = log.events, np.diff(log.events.offsets)
     cap = max(LEAST_CAP, CAP_RATIO * int(np.quantile(lengths, 0.99, method="lower")))
-    if lengths.max() <= cap:
-        return np.ones(len(events), bool)
-    return events.offsets[1:][events.owners] - np.arange(len(events)) <= cap
+    if not ranked or lengths.max() <= cap:
+        return log, np.ones(len(events), bool)
+    kept = events.offsets[1:][events.owners] - np.arange(len(events)) <= cap
+    return replace(log, events=events.select(kept)), kept

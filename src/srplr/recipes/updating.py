@@ -48,8 +48,7 @@ def update(state: State, log: Log, is_new: Array, training: Training) -> State:
 
     pipeline = copy.deepcopy(state.pipeline)
     read_items(pipeline, log.catalogue, state.log.catalogue)
-    kept = within_cap(events) if pipeline.ranker else np.ones(len(events), bool)
-    counted = log if kept.all() else replace(log, events=events.select(kept))
+    counted, kept = within_cap(log, pipeline.ranker is not None)
     if settings.refit or settings.get("replay") or state.updates:
         pipeline.observe(*counted.events.around(np.flatnonzero(is_new[kept])))
     else:  # the fit left its validation events uncounted
@@ -90,9 +89,9 @@ def forget(state: State, log: Log) -> State:
     if len(log.users) == len(state.log.users) and len(log.events) == len(state.log.events):
         return replace(state, log=log)
     pipeline, kept_users = copy.deepcopy(state.pipeline), log.users.codes(state.log.users.ids) >= 0
-    kept = within_cap(log.events) | (pipeline.ranker is None)
+    counted, _ = within_cap(log, pipeline.ranker is not None)
     for signal in pipeline.signals.values():
-        signal.forget(replace(log, events=log.events.select(kept)), kept_users)
+        signal.forget(counted, kept_users)
     pipeline.open_items(log)
     return replace(state, pipeline=pipeline, log=log)
 

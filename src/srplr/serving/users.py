@@ -3,7 +3,6 @@
 import json
 import time
 from collections import Counter
-from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any
 
 import numpy as np
@@ -11,7 +10,9 @@ from fastapi import FastAPI, Path, Query
 from fastapi import Request as Call
 from fastapi.responses import Response
 
-from srplr.data.live import MOST_TYPES, LiveLog
+from srplr.data.events import MOST_TYPES, TYPE_CODES
+from srplr.data.live import LiveLog
+from srplr.data.moments import to_datetime
 from srplr.errors import DataError, RequestError
 from srplr.ingest.observed import observed_events
 from srplr.pausing import pause
@@ -26,7 +27,6 @@ from srplr.storage.journal import Entry, Kind
 
 ERASE_SECONDS = 20
 SCANNED_USERS = 50_000  # between pauses
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 User = Annotated[str, Path(pattern=r"\S", max_length=schema.MOST_K, examples=["shopper-3"])]
 Count = Annotated[int, Query(ge=1, le=schema.MOST_K, description="How many.")]
 
@@ -106,10 +106,8 @@ def _entries(
             raise RequestError(field, f"{field}: {str(error).partition(': ')[2]}") from None
         left_out.update(reasons)
         types.update(one.type for one in kept)
-        if len(types) > MOST_TYPES:
-            raise RequestError(
-                f"events.{place}.type", f"A model has {MOST_TYPES - 1} types at most."
-            )
+        if len(types) > TYPE_CODES:
+            raise RequestError(f"events.{place}.type", f"A model has {MOST_TYPES} types at most.")
         # With the event's own fields, so that the lines of one order may share its number.
         label = [event.id] if event.id else [body.id, place] if body.id else None
         receipt = json.dumps([label, event.user, event.item, event.type]) if label else None
@@ -143,7 +141,7 @@ def _history(model: Recommender, user: str, k: int) -> dict[str, Any]:
         {
             "item": log.items.ids[item],
             "title": log.catalogue.title(item),
-            "time": _EPOCH + timedelta(microseconds=moment // 1000) if log.dated else None,
+            "time": to_datetime(moment) if log.dated else None,
             "type": log.type_names[kind] or None,
             "liked": liked,
         }

@@ -123,9 +123,7 @@ _WEIGHTS = ("shared", "frequencies", "n_items", "bits")
 class _ContentView(View):
     def __init__(self, signal: Content, histories: Histories) -> None:
         super().__init__(signal, histories)
-        events, real = histories.by_age(REACH)
-        items = histories.column_at("items", events)
-        real &= histories.column_at("liked", events) & (items < len(signal.vectors))
+        items, real = histories.liked_by_age(REACH, len(signal.vectors))
         self._items = np.where(real, items, -1).astype(np.int64)  # [B, REACH], newest first
 
     def propose(self, pool: Pool) -> None:

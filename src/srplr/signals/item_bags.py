@@ -14,7 +14,7 @@ from srplr.data.terms import TermWeights, own_vectors, term_bits, terms, vector_
 from srplr.nn.content import ContentTower
 from srplr.signals import item_rows
 
-MOST_TERMS, FEWEST_ITEMS = 30_000, 2  # that have a term
+MOST_TERMS = 30_000
 
 
 @dataclass(eq=False)
@@ -31,7 +31,6 @@ class ItemBags:
         found = terms(catalogue, every, term_bits(len(catalogue)))
         counted = TermWeights.of(found)
         kept = np.sort(np.argsort(-counted.frequencies, kind="stable")[:MOST_TERMS])
-        kept = kept[counted.frequencies[kept] >= FEWEST_ITEMS]
         if not (len(kept) or widths):
             return None
         weights = TermWeights(

@@ -238,9 +238,8 @@ class _NetworkView(View):
 
     def _likeness(self, candidates: Array) -> tuple[Array, Array, Array]:
         """Cosines of the items' vectors: to the last event, to earlier ones, and the greatest."""
-        vectors, (events, real) = self.signal.network.unit_vectors, self.histories.by_age(COMPARED)
-        items = self.histories.column_at("items", events)
-        real &= self.histories.column_at("liked", events) & (items < len(vectors))
+        vectors = self.signal.network.unit_vectors
+        items, real = self.histories.liked_by_age(COMPARED, len(vectors))
         own, theirs = (
             nn.functional.embedding(
                 torch.from_numpy(codes.clip(0, len(vectors) - 1)).to(vectors.device), vectors

@@ -10,8 +10,9 @@ from srplr.data.events import Array
 from srplr.data.moments import to_text
 from srplr.evaluation.backtest.replay import Replay
 from srplr.evaluation.backtest.showing import Shown
-from srplr.pipeline.metrics import Outcomes
+from srplr.pipeline.metrics import Outcomes, judge_items
 from srplr.pipeline.statistics import estimate
+from srplr.recipes.baselines import kind_of
 
 
 class Scores:
@@ -30,10 +31,7 @@ class Scores:
         return (shown.unseen if self._group == "new_to_user" else shown.served)[self.rows]
 
     def outcomes(self, shown: Shown) -> Outcomes:
-        lists = self._lists(shown)
-        coverage = len(np.unique(lists[lists >= 0])) / self._replay.n_items
-        cases = self._cases
-        return Outcomes(cases.is_target(lists), cases.sizes, cases.histories.users, coverage)
+        return judge_items(self._lists(shown), self._cases, self._replay.n_items)
 
     def ndcg(self, shown: Shown) -> Array:
         return self.outcomes(shown).metric("ndcg@10")
@@ -53,10 +51,10 @@ class Scores:
         }
 
     def best_of_each_kind(self, simple: Mapping[str, Shown]) -> dict[str, Shown]:
-        """A name's kind comes before its comma. Choosing on the scored cases flatters them."""
+        """Choosing on the scored cases flatters them."""
         kinds: dict[str, list[Shown]] = {}
         for name, shown in simple.items():
-            kinds.setdefault(name.partition(",")[0], []).append(shown)
+            kinds.setdefault(kind_of(name), []).append(shown)
         return {kind: max(own, key=lambda s: self.ndcg(s).mean()) for kind, own in kinds.items()}
 
     def beside(self, ours: Shown, rivals: Mapping[str, Shown]) -> dict[str, Any]:

@@ -65,8 +65,9 @@ def by_counting(
         if now.start == now.period_start:
             known = replace(replay.log, events=events.select(events.times < now.start))
             counts = counting_pipeline(known, target_events)
-        for mask in {mask_seen, True}:
-            for name, lists in simple_lists(counts, histories[now.rows], DEPTH, mask).items():
+        by_mask = simple_lists(counts, histories[now.rows], DEPTH, {mask_seen, True})
+        for mask, by_name in by_mask.items():
+            for name, lists in by_name.items():
                 if name not in shown:
                     shown[name] = Shown.empty(len(histories), mask_seen)
                 (shown[name].unseen if mask else shown[name].served)[now.rows] = lists
