@@ -22,7 +22,7 @@ from srplr.data.events import (
     offsets_of,
 )
 from srplr.data.log import Log
-from srplr.data.vocabulary import Vocabulary
+from srplr.data.vocabulary import Vocabulary, type_name
 from srplr.errors import DataError
 
 LEAD_SHARE = 0.005  # of the log's span: the usual age of a model's newest event when it is asked
@@ -129,18 +129,16 @@ class LiveLog:
         events = self._events_of(users)
         if given is not None and has_given:
             lasts = np.append(events.times, 0)[events.offsets[1:] - 1].tolist()
-            rows = []
+            kinds = {kind for own in given for _, _, kind in own}
+            meanings, rows = {kind: self._meaning(kind) for kind in kinds}, []
             for row, own in enumerate(given):
                 last = lasts[row] if events.offsets[row] < events.offsets[row + 1] else None
                 times, moments[row] = self._timed(own, last, asked[row], moments[row])
                 rows += [
-                    (item, moment, True, self._type_codes.get(kind and kind.lower(), 0), False)
+                    (item, moment, *meanings[kind], False)
                     for (item, _, kind), moment in zip(own, times, strict=True)
                 ]
             records = np.array(rows, _RECORD)
-            for name in self.log.reading.dislike_events:
-                kinds = (kind for own in given for _, _, kind in own)
-                records["liked"] &= [(kind or "").lower() != name.lower() for kind in kinds]
             events = events.joined(self._as_events(records, np.array(list(map(len, given)))))[0]
             events = replace(events, n_items=len(self.catalogue) + len(unknown_ids))
         starts, ends = events.offsets[:-1], events.offsets[1:]
@@ -157,9 +155,11 @@ class LiveLog:
         records = np.frombuffer(b"".join(self._tails[user] for user in users), _RECORD)
         return self._as_events(records, sizes)
 
-    @property
-    def _type_codes(self) -> dict[str | None, int]:
-        return {name: code for code, name in enumerate(self.log.type_names)}
+    def _meaning(self, kind: str | None) -> tuple[bool, int]:
+        """Whether an event of this type is liked, and the type's code."""
+        name, known = type_name(kind or ""), self.log.type_names
+        liked = name not in map(type_name, self.log.reading.dislike_events)
+        return liked, known.index(name) if name in known else 0
 
     def _default_moment(self, newest: int, lead: int) -> int:
         """Now, unless that is long after the newest event, as with an old export."""
