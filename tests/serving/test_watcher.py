@@ -32,6 +32,18 @@ def test_a_deleted_user_is_not_served_while_the_old_model_is(shop_folder, tmp_pa
     assert live.model.recommend(user=user, seen="only").ids == ["tent"]
 
 
+def test_a_deletion_covers_local_times_while_the_old_model_is_served(tmp_path):
+    rows = [{"user": user, "item": "tent", "time": "2024-03-12 10:00:00"} for user in "ab"]
+    Recommender("popular").fit(rows, out=tmp_path / "model")
+    live = LiveModel(tmp_path / "model")
+    with closing(Journal.open(tmp_path / "model", create=True)) as journal:
+        (position,) = journal.append([Entry(Kind.DELETION, "a")])
+        live.advance()
+    times = (position // 10**6 + hours * 3600 for hours in (8, 15))  # local time in Tokyo; later
+    sent = [live.model.observe([{"user": "a", "item": "hose", "time": time}]) for time in times]
+    assert [one["new_events"] for one in sent] == [0, 1]
+
+
 def test_a_swap_keeps_later_events_and_frees_the_old_model(shop_folder, tmp_path, eventually):
     folder = shutil.copytree(shop_folder, tmp_path / "model")
     live, stop = LiveModel(folder), threading.Event()

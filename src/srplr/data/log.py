@@ -11,7 +11,7 @@ import numpy as np
 
 from srplr.data.catalogue import Catalogue
 from srplr.data.deletions import Deletions
-from srplr.data.events import DAY, SECOND, Array, Events, offsets_of, run_starts
+from srplr.data.events import DAY, SECOND, Array, Events, offsets_of, run_starts, spans
 from srplr.data.moments import FIRST_EPOCH, LATEST
 from srplr.data.schema import Schema
 from srplr.data.vocabulary import Id, Vocabulary, hash_order, id_text, without_decimals
@@ -114,16 +114,21 @@ class Log:
             for name in names
             if self.users.code(name) is None or self.users.from_floats
         }
-        stays = ~np.isin(np.arange(len(self.users)), self.users.codes(names))
+        codes = self.users.codes(names)
+        stays = ~np.isin(np.arange(len(self.users)), codes)
         if not stays.any():
             raise DataError("That would delete every user. Delete the model folder instead.")
-        until = LATEST  # without dates, no event can be shown to be later
-        if self.dated:
-            theirs = self.events.times[~stays[self.events.owners]]
-            now = (time.time_ns() if at is None else at) + FURTHEST_ZONE * self.schema.local_times
-            until = int(theirs.max(initial=now))
         log = self.select(stays[self.events.owners], np.ones(len(self.items), bool), stays)
-        return replace(log, deletions=self.deletions.adding(names, until))
+        return replace(log, deletions=self.deletions.adding(names, self.deletion_end(codes, at)))
+
+    def deletion_end(self, codes: Array, at: int | None = None) -> int:
+        """The last time that is covered if the users with these codes are deleted `at` (now)."""
+        if not self.dated:  # no event can be shown to be later
+            return LATEST
+        events, stored = self.events, codes[(codes >= 0) & (codes < self.events.n_users)]
+        theirs = events.times[spans(events.offsets[stored], events.offsets[stored + 1])[1]]
+        now = (time.time_ns() if at is None else at) + FURTHEST_ZONE * self.schema.local_times
+        return int(theirs.max(initial=now))
 
     def prepared(self) -> Self:
         """Apply the k-core filter, and settle whether tied times are baskets."""

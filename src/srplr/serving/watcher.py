@@ -14,7 +14,6 @@ from pathlib import Path
 
 import numpy as np
 
-from srplr.data.moments import LATEST
 from srplr.errors import RequestError
 from srplr.recommender import Recommender
 from srplr.storage import catch_up
@@ -118,7 +117,7 @@ def _hide(model: Recommender, journal: Journal, deletion: Entry) -> None:
     live, name = model._live, deletion.user
     if deletion.kind == Kind.SETTLED:  # it was erased between two looks at the journal
         name = next((user for user in live.users.ids if journal.digest(user) == deletion.body), "")
+    until = live.log.deletion_end(live.users.codes([name]), deletion.position * 1000)
     if (code := live.users.code(name)) is not None:
         live.users.hide(code)
-    until = deletion.position * 1000 if live.log.dated else LATEST
     live.log = replace(live.log, deletions=live.log.deletions.adding(filter(None, [name]), until))
