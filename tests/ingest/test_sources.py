@@ -20,6 +20,7 @@ from support import events_of
 from srplr import Recommender
 from srplr.errors import DataError, SettingsError
 from srplr.ingest.reader import read_log
+from srplr.ingest.updating import take_in
 from srplr.settings import Reading
 
 PASSWORD = "hunter2-s3cret"
@@ -169,6 +170,17 @@ def test_sqlite(cli, tmp_path):
     with pytest.raises(SettingsError, match="--sql"):
         read_log(address)
     assert not (tmp_path / "missing.db").exists()
+
+
+def test_an_update_takes_events_from_a_file_and_items_from_a_database(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "shop.db")) as db, db:
+        db.executescript("CREATE TABLE items (id, name); INSERT INTO items VALUES ('y', 'Jam')")
+    (first := tmp_path / "first.csv").write_text(f"user,item,time\na,x,{T}\n")
+    (later := tmp_path / "later.csv").write_text(f"user,item,time\na,y,{T + 1}\n")
+    address, sql = f"sqlite:///{tmp_path / 'shop.db'}", "SELECT * FROM items"
+    log, is_new, _ = take_in(read_log(first), later, address, items_sql=sql)
+    assert is_new.tolist() == [False, True]
+    assert log.catalogue.title(log.items.code("y")) == "Jam"
 
 
 def test_postgresql(postgresql, cli, tmp_path):

@@ -26,7 +26,7 @@ def take_in(
     is_new, summary = np.zeros(len(log.events), bool), Summary()
     items = items_source(events, items, reading)
     if events is not None:
-        new = read_log(events, reading, earlier=log)
+        new = read_log(events, replace(reading, items_sql=None), earlier=log)
         log, is_new, summary = merge(without_cut_rows(log, new), new)
     if items is not None:
         described = with_items(replace(log, summary=summary), items, reading)
