@@ -190,6 +190,18 @@ def test_a_cut_off_row_leaves_no_false_event(header, row, write):
             assert {user: items for user, items in later.items() if items} == expected
 
 
+@pytest.mark.parametrize(
+    ("later", "expected"),
+    [
+        ("b,2024-03-13,i161\n", ["i16", "i161"]),  # another file, in which the day goes on
+        ("a,2024-03-12,i7\nb,2024-03-13,i161\n", ["i161"]),  # the same file, whole
+    ],
+)
+def test_only_its_own_file_replaces_a_last_row(later, expected, write):
+    log = read_log(write("user,time,item\na,2024-03-12,i7\nb,2024-03-13,i16"))
+    assert events_of(take_in(log, write("user,time,item\n" + later))[0])["b"] == expected
+
+
 def test_a_last_id_is_doubted_only_if_it_begins_another(write):
     log = read_log(write("user,item\na,i161\na,i7\n"))
     assert take_in(log, write("user,item\nb,i16\nb,i161\nb,i7\nc,i8"))[1].sum() == 4

@@ -10,6 +10,8 @@ import pyarrow.compute as pc
 
 from srplr.data.log import Log
 from srplr.ingest import cells
+from srplr.ingest.merging import merge
+from srplr.ingest.overlaps import STORED
 from srplr.ingest.tables import InputTable
 
 CUT_OFF = "cut off at the end of its file"
@@ -42,7 +44,10 @@ def judge_last_row(
 
 
 def without_cut_rows(log: Log, new: Log) -> Log:
-    """Without events from cut-off lines that did not show it, if `new` has the whole lines."""
+    """Without events from cut-off lines that did not show it, if `new` has the whole lines.
+
+    It must repeat some other event too. In a file that only follows, a longer id is another event.
+    """
     events, false = log.events, np.zeros(len(log.events), bool)
     for role, time, item in log.schema.doubtful_rows:
         whole = {_ids(new, event) for event in np.flatnonzero(new.events.times == time)}
@@ -52,7 +57,9 @@ def without_cut_rows(log: Log, new: Log) -> Log:
             false[event] = ours not in whole and any(
                 ids[1 - cut] == ours[1 - cut] and ids[cut].startswith(ours[cut]) for ids in whole
             )
-    return replace(log, events=events.select(~false)) if false.any() else log
+    if false.any() and STORED in merge(log, new)[2].left_out:
+        return replace(log, events=events.select(~false))
+    return log
 
 
 def _begins(value: str, texts: Sequence[str] | pa.Array) -> bool:
