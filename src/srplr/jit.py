@@ -1,11 +1,13 @@
 """Compiled loops."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from numba import njit
 
 Function = TypeVar("Function", bound=Callable)
+# NumPy's rule for division by zero needs no test, which would keep a loop from being vectorised.
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
 
 
 def kernel(function: Function) -> Function:
@@ -15,6 +17,6 @@ def kernel(function: Function) -> Function:
     folder is no place for the cache, which holds pickles.
     """
     try:
-        return njit(cache=True, nogil=True)(function)
+        return njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # Numba found no folder that it can write
-        return njit(nogil=True)(function)
+        return njit(**_OPTIONS)(function)

@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from srplr.logic.special import digamma
+
 FLOOR, CEILING = 0.05, 1e9
 LOGIT_BOUND = 15.0
 
@@ -70,8 +72,8 @@ class Beta:
 
     def kl_terms(self) -> tuple[Tensor, Tensor]:
         """(v, c) such that KL(self ‖ u) = u.log_normaliser() − u.joined · v + c, for every u."""
-        total = self.concentration.digamma()
-        vector = torch.cat([self.alpha.digamma() - total, self.beta.digamma() - total], dim=-1)
+        total = digamma(self.concentration)
+        vector = torch.cat([digamma(self.alpha) - total, digamma(self.beta) - total], dim=-1)
         # c = θ·v − ln B(θ), and v is the gradient of ln B, so only v's own gradient is left.
         fixed = Beta(self.alpha.detach(), self.beta.detach())
         return vector, (fixed.joined * vector).sum(-1) - fixed.log_normaliser()

@@ -96,7 +96,7 @@ class Batch:
     @cached_property
     def packed(self) -> tuple[Packed, Tensor]:
         """The windows, and the flat cell [T] that predicts each target."""
-        packed, first_cells = pack(self.windows, self.targets.device)
+        packed, first_cells = pack(self.windows, self.targets.device, rounded=True)
         return packed, self.tensor(first_cells[self.window_of] + self.histories.lengths - 1)
 
     def untouched(self, count: int) -> tuple[Tensor, Tensor]:

@@ -20,6 +20,8 @@ from srplr.storage.checkpoints import Checkpoint
 
 FEWEST_STEPS_WITHOUT_GAIN = 100  # on a small log, a few epochs are too few steps to judge by
 CHECKPOINT_SECONDS = 1.0
+# Once glibc has freed so large a block, it keeps a step's temporaries and does not map them anew.
+HEAP_BYTES = 33_000_000
 METRIC_NAMES = {"ndcg@10": "NDCG@10", "hit@10": "Hit@10"}
 
 
@@ -56,6 +58,7 @@ def train(
         TrainingRecord(),
     )
     network.prepare(examples)
+    torch.empty(HEAP_BYTES, dtype=torch.uint8)
     best: dict[str, Tensor] = {}
     checkpoint = None
     if checkpoints:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 CPU_TILE_CELLS, GPU_TILE_CELLS = 1_600_000, 250_000_000
+TILE_ROWS = 128  # a tile has a multiple of these, which the kernels take without a remainder
 LN2 = math.log(2)
 SAFE_LOGIT = 60.0  # below it, exp neither overflows nor vanishes, and needs no shift
 
@@ -30,8 +31,7 @@ class _TiledSoftmax(torch.autograd.Function):
         dtype: torch.dtype,
     ) -> Tensor:
         cells = CPU_TILE_CELLS if queries.is_cpu else GPU_TILE_CELLS
-        tiles = -(-len(queries) // max(cells // len(vectors), 128))
-        size = -(-len(queries) // tiles)
+        size = min(max(cells // len(vectors) // TILE_ROWS, 1) * TILE_ROWS, len(queries))
         buffer = queries.new_empty(size * len(vectors), dtype=dtype)
         narrow, scaled = vectors.to(dtype), (queries / LN2).to(dtype)
         query_grad, vector_grad = torch.empty_like(queries), torch.zeros_like(narrow)

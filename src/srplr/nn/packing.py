@@ -36,12 +36,15 @@ class Packed:
         return (self.ages >= 0) & (self.ages <= self.positions[:, :, None])
 
 
-def pack(histories: Histories, device: torch.device) -> tuple[Packed, Array]:
-    """Lay out non-empty histories. Also returns the flat cell at which each begins."""
+def pack(histories: Histories, device: torch.device, rounded: bool = False) -> tuple[Packed, Array]:
+    """Lay out non-empty histories. Also returns the flat cell at which each begins.
+
+    With `rounded`, rows of padding are added, so that few different shapes occur.
+    """
     source = histories.source
     columns = source.items, source.liked, source.types, source.times
     rows = histories.starts, histories.ends, histories.users.astype(np.int64), histories.at
-    cells, first_cells = _lay_out(*columns, *rows)
+    cells, first_cells = _lay_out(*columns, *rows, rounded)
     items, positions, disliked, *others = torch.from_numpy(cells).to(device, non_blocking=True)
     return Packed(items, positions, disliked.float(), *others), first_cells
 
@@ -56,6 +59,7 @@ def _lay_out(
     ends: Array,
     users: Array,
     at: Array,
+    rounded: bool,
 ) -> tuple[Array, Array]:
     """Fill each row with the longest histories that still fit."""
     count, width = len(starts), 1
@@ -82,6 +86,8 @@ def _lay_out(
         if used == 0:
             break
         rows += 1
+    if rounded:
+        rows += -rows % 2 ** max(int(np.log2(max(rows, 1))) - 3, 0)
 
     cells = np.zeros((6, rows * width), np.int64)
     for history in range(count):

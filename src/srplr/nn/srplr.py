@@ -21,7 +21,6 @@ from srplr.settings import Settings
 
 ID_DROPOUT = 0.4  # share of items that a step knows by their content alone, as new ones are
 CONTEXT_DROPOUT = 0.05
-NARROW_BELOW = 128  # on a CPU, compiling a bfloat16 kernel per shape then costs more than it saves
 
 
 class SRPLR(Network):
@@ -171,7 +170,7 @@ class SRPLR(Network):
 
     def _pack(self, histories: Histories) -> tuple[Packed, Tensor]:
         recent = histories.newest(self.settings.max_history)
-        packed, first_cells = pack(recent, self.device)
+        packed, first_cells = pack(recent, self.device, self.training)
         return packed, torch.from_numpy(first_cells + recent.lengths - 1).to(self.device)
 
     def _features_of(self, histories: Histories) -> Tensor:
@@ -185,8 +184,7 @@ class SRPLR(Network):
         )
         if self.context is not None:
             rows = rows + self.context(packed)
-        wide = rows.is_cuda or self.settings.dim >= NARROW_BELOW
-        if self.product_type == torch.bfloat16 and wide:
+        if self.product_type == torch.bfloat16 and (rows.is_cuda or self.encoder.few_shapes):
             with torch.autocast(rows.device.type, torch.bfloat16):
                 return self.encoder.at(rows, packed, cells).float()
         return self.encoder.at(rows, packed, cells)

@@ -16,6 +16,8 @@ from srplr.settings.parts import TransformerSettings
 class Encoder(nn.Module):
     parts: ClassVar[tuple[type, ...]] = (TransformerSettings,)  # dataclasses of its own settings
     onnx_lacks: ClassVar[str | None] = None  # why it cannot be exported as a graph
+    # A CPU compiles a bfloat16 kernel for each shape, which pays only if the shapes recur.
+    few_shapes: ClassVar[bool] = False
 
     def __init__(self, settings: Settings, n_users: int) -> None:
         super().__init__()

@@ -37,6 +37,8 @@ class Block(nn.Module):
 
 @register_encoder("sasrec")
 class SASRec(Encoder):
+    few_shapes = True
+
     def __init__(self, settings: Settings, n_users: int) -> None:
         super().__init__(settings, n_users)
         if settings.dim % settings.heads:
@@ -51,8 +53,9 @@ class SASRec(Encoder):
         self.blocks = nn.ModuleList(Block(settings) for _ in range(settings.layers))
 
     def at(self, x: Tensor, packed: Packed, cells: Tensor) -> Tensor:
-        # Training wants nearly every cell; ranking wants one per history.
-        return super().at(x, packed, cells) if self.training else self(x, packed, cells)
+        # Training mostly wants nearly every cell; ranking wants one per history.
+        most = self.training and 3 * len(cells) > packed.items.numel()
+        return super().at(x, packed, cells) if most else self(x, packed, cells)
 
     def forward(self, x: Tensor, packed: Packed, cells: Tensor | None = None) -> Tensor:
         bias = torch.where(packed.mask[:, None], 0.0, -torch.inf)
