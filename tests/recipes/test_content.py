@@ -11,6 +11,7 @@ from srplr import Recommender
 from srplr.data.terms import TermWeights, terms
 from srplr.ingest.reader import read_log
 from srplr.recipes import text_model
+from srplr.signals.telling_columns import telling_columns
 
 THEMES, EACH = 12, 40
 HAN = "山川風花雪月星海林火石雲"
@@ -80,6 +81,27 @@ def test_content_helps_and_shuffled_content_does_no_harm():
     without = precision(None)
     assert precision(items) > 0.99 > without + 0.02
     assert precision(shuffled) > without - 0.02
+
+
+@pytest.mark.parametrize("kind", DESCRIPTIONS)
+def test_a_column_tells_unless_it_is_shuffled_or_constant(kind):
+    items = table(DESCRIPTIONS[kind])
+    name = items.columns[1]
+    shuffled = items[name].sample(frac=1, random_state=0).to_numpy()
+    log = read_log(fans(), items=items.assign(noise=shuffled, shop="Ours"))
+    assert telling_columns(log) == [name]
+
+
+def test_the_network_learns_nothing_from_shuffled_content():
+    items = table(DESCRIPTIONS["words"])
+    shuffled = items.assign(title=np.random.default_rng(0).permutation(items.title))
+
+    def weights(items, **options):
+        model = Recommender(**TINY | {"epochs": 1} | options).fit(fans(), items)
+        return model.state.pipeline.signals["network"].state()
+
+    assert "bags.terms" in weights(items)
+    np.testing.assert_equal(weights(shuffled), weights(shuffled, network_content="none"))
 
 
 def test_a_model_without_content_offers_no_item_without_events():

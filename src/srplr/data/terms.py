@@ -1,7 +1,7 @@
 """Items' attributes as hashed terms with TF-IDF weights, and their own vectors."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -30,9 +30,12 @@ def term_bits(n_items: int) -> int:
     return int(np.clip(np.ceil(np.log2(n_items + 1)) + 8, 18, 24))
 
 
-def terms(catalogue: Catalogue, codes: Array, bits: int) -> sparse.csr_array:
-    """[codes, 2^bits], true where the item has the term."""
-    columns = {name: catalogue.column(name) for name in learned_columns(catalogue)}
+def terms(
+    catalogue: Catalogue, codes: Array, bits: int, names: Collection[str] | None = None
+) -> sparse.csr_array:
+    """[codes, 2^bits], true where the item has the term, in any learned column or in `names`."""
+    chosen = (name for name in learned_columns(catalogue) if names is None or name in names)
+    columns = {name: catalogue.column(name) for name in chosen}
     blocks = [sparse.csr_array((0, 2**bits), dtype=bool)]
     for start in range(0, len(codes), BLOCK):
         block, keys = codes[start : start + BLOCK], [np.zeros(0, np.int64)]

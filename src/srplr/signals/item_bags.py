@@ -23,12 +23,14 @@ class ItemBags:
     widths: dict[str, int]
     table: sparse.csr_array  # [items, vocabulary]
     vectors: Array  # float16 [items, Σ widths]
+    columns: list[str] | None = None  # that it reads; by default, all
 
     @classmethod
-    def of(cls, catalogue: Catalogue) -> Self | None:
-        """None if the items share no term and have no vectors."""
-        every, widths = np.arange(len(catalogue)), vector_widths(catalogue)
-        found = terms(catalogue, every, term_bits(len(catalogue)))
+    def of(cls, catalogue: Catalogue, columns: list[str]) -> Self | None:
+        """None if the items share no term and have no vectors in these columns."""
+        every = np.arange(len(catalogue))
+        widths = {name: n for name, n in vector_widths(catalogue).items() if name in columns}
+        found = terms(catalogue, every, term_bits(len(catalogue)), columns)
         counted = TermWeights.of(found)
         kept = np.sort(np.argsort(-counted.frequencies, kind="stable")[:MOST_TERMS])
         if not (len(kept) or widths):
@@ -37,10 +39,10 @@ class ItemBags:
             counted.shared[kept], counted.frequencies[kept], counted.n_items, counted.bits
         )
         vectors = own_vectors(catalogue, widths, every).astype(np.float16)
-        return cls(weights, widths, _bags(weights, found), vectors)
+        return cls(weights, widths, _bags(weights, found), vectors, columns)
 
     def read(self, catalogue: Catalogue, changed: Array) -> None:
-        rows = _bags(self.weights, terms(catalogue, changed, self.weights.bits))
+        rows = _bags(self.weights, terms(catalogue, changed, self.weights.bits, self.columns))
         self.table = item_rows.with_rows(self.table, changed, rows)
         vectors = own_vectors(catalogue, self.widths, changed)
         self.vectors = item_rows.with_vectors(self.vectors, changed, vectors)
@@ -57,7 +59,7 @@ class ItemBags:
         return ContentTower(self.table, self.vectors, dim)
 
     def state(self) -> dict[str, Array]:
-        facts = json.dumps([self.weights.n_items, self.weights.bits, self.widths])
+        facts = json.dumps([self.weights.n_items, self.weights.bits, self.widths, self.columns])
         return item_rows.to_arrays("bags", self.table) | {
             "bags.terms": self.weights.shared,
             "bags.frequencies": self.weights.frequencies,
@@ -69,9 +71,10 @@ class ItemBags:
     def restore(cls, state: Mapping[str, Array]) -> Self | None:
         if "bags.facts" not in state:
             return None
-        n_items, bits, widths = json.loads(state["bags.facts"].tobytes())
+        n_items, bits, widths, *columns = json.loads(state["bags.facts"].tobytes())
         weights = TermWeights(state["bags.terms"], state["bags.frequencies"], n_items, bits)
-        return cls(weights, widths, item_rows.from_arrays("bags", state), state["bags.vectors"])
+        table = item_rows.from_arrays("bags", state)
+        return cls(weights, widths, table, state["bags.vectors"], *columns)
 
 
 def _bags(weights: TermWeights, found: sparse.csr_array) -> sparse.csr_array:

@@ -23,6 +23,7 @@ from srplr.settings.parts import (
 from srplr.signals.base import Training
 from srplr.signals.item_bags import ItemBags
 from srplr.signals.network import NetworkSignal
+from srplr.signals.telling_columns import telling_columns
 
 
 class SRPLRSignal(NetworkSignal):
@@ -40,7 +41,9 @@ class SRPLRSignal(NetworkSignal):
         return SRPLR(self.settings, n_items, n_users, tower)
 
     def fit(self, log: Log, training: Training) -> TrainingRecord:
-        self.bags = ItemBags.of(log.catalogue) if self.settings.network_content != "none" else None
+        # Unlike the ranker, a network learns noise from a useless column.
+        columns = telling_columns(log) if self.settings.network_content != "none" else []
+        self.bags = ItemBags.of(log.catalogue, columns) if columns else None
         return super().fit(log, training)
 
     def read_items(self, catalogue: Catalogue, changed: Array) -> None:
