@@ -91,6 +91,9 @@ class Scoring:
         histories = histories.widened(pipeline.n_items)
         self._pipeline, self.histories = pipeline, histories
         self.views = [signal.view(histories) for signal in pipeline.signals.values()]
+        if kindred := next(filter(None, (view.kindred() for view in self.views)), None):
+            for view in self.views:
+                view.borrow(kindred)
 
     @cached_property
     def prior(self) -> Array:
@@ -113,7 +116,7 @@ class Scoring:
         if not mask_seen:
             disliked = ~source.liked[events]
             allowed[rows[disliked], source.items[events[disliked]]] = False
-        return Pool(allowed, widened_bias(bias, source.n_items))
+        return Pool(allowed, None if bias is None else widened_bias(bias, source.n_items))
 
     def pool(self, k: int, mask_seen: bool, bias: Array | None = None) -> Pool:
         """The candidates for a list of k."""
@@ -145,9 +148,7 @@ class Scoring:
         return chances.astype(float) - self.penalty(candidates)
 
 
-def widened_bias(bias: Array | None, n_items: int) -> Array:
+def widened_bias(bias: Array, n_items: int) -> Array:
     """Items beyond the end of `bias`, which no filter was asked about, are barred."""
-    if bias is None:
-        return np.zeros(n_items, np.float32)
     bias, lacking = np.asarray(bias, np.float32), n_items - len(bias)
     return np.pad(bias, (0, lacking), constant_values=-np.inf) if lacking > 0 else bias[:n_items]

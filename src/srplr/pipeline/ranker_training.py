@@ -18,7 +18,7 @@ from srplr.signals.pool import NO_ITEM
 
 FEWEST_HITS = 50  # cases with a target among the candidates; with fewer, the prior serves
 NARROW, WIDE, MANY_USERS = (48, 16), (96, 32), 7000  # hidden layers, by the users to learn from
-PASSES, BATCH, RATE, DECAY = 8, 96, 0.004, 0.3
+PASSES, BATCH, RATE, DECAY = 12, 96, 0.004, 1.5
 FINE_PASSES, FINE_RATE = 6, 0.003  # on target events, after all events
 PRIOR_SPREAD, FIRST_LEVEL = 1.0, -6.0  # of the scores, before training
 LEVEL_WEIGHT, NOVEL_WEIGHT = 0.05, 1.0

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -31,6 +31,13 @@ class Training:
     validate: "Callable[[Signal], float] | None" = None  # the signal's accuracy alone
 
 
+class Kindred(NamedTuple):
+    """Items that are like those of each history, whose evidence the history may borrow."""
+
+    items: Array  # [B, K], with NO_ITEM where there are fewer
+    weights: Array  # [B, K]
+
+
 class View:
     """What one signal makes of B histories. Any of them may be empty.
 
@@ -39,6 +46,12 @@ class View:
 
     def __init__(self, signal: Any, histories: Histories) -> None:
         self.signal, self.histories = signal, histories
+
+    def kindred(self) -> Kindred | None:
+        return None
+
+    def borrow(self, kindred: Kindred) -> None:
+        """Take note of what another view found."""
 
     def add_prior(self, prior: Array) -> None:
         """Add to [B, items]. The sum picks most candidates, and ranks them if no ranker does."""

@@ -25,11 +25,11 @@ from srplr.jit import kernel
 from srplr.settings import Settings
 from srplr.settings.parts import ContentSettings
 from srplr.signals import item_rows
-from srplr.signals.base import Signal, Training, View, per_item, with_room
-from srplr.signals.pool import Pool
+from srplr.signals.base import Kindred, Signal, Training, View, per_item, with_room
+from srplr.signals.pool import NO_ITEM, Pool, greatest
 
 REACH, RETRIEVING, FADE = 20, 6, 0.7  # events compared; those that fetch candidates; per event
-OFFERED, NEW_OFFERED = 30, 10
+OFFERED, NEW_OFFERED, KINDRED = 30, 10, 30
 MOST_POSTINGS = 1500  # a commoner term fetches nothing
 VECTOR_WIDTH = 128  # wider vectors are cut to their principal components
 STATISTICS = ("last", "earlier", "most", "mean", "squares")
@@ -125,20 +125,24 @@ class _ContentView(View):
         super().__init__(signal, histories)
         items, real = histories.liked_by_age(REACH, len(signal.vectors))
         self._items = np.where(real, items, -1).astype(np.int64)  # [B, REACH], newest first
+        self._likeness = scores = np.zeros((len(items), signal.table.shape[0]), np.float32)
+        newest = self._items[:, :RETRIEVING]
+        if signal.widths:
+            weights = ((newest >= 0) * FADE ** np.arange(RETRIEVING)).astype(np.float32)
+            scores += np.einsum("be,bed->bd", weights, signal.vectors[newest]) @ signal.vectors.T
+        rows, columns = ((m.indptr, m.indices, m.data) for m in (signal.table, signal.postings))
+        _add_likeness(*rows, *columns, newest, scores)
+
+    def kindred(self) -> Kindred:
+        items = greatest(self._likeness, KINDRED + RETRIEVING, 0.0)
+        items[(items[..., None] == self._items[:, None]).any(-1)] = NO_ITEM
+        return Kindred(items, np.take_along_axis(self._likeness, items, 1) ** 2)
 
     def propose(self, pool: Pool) -> None:
-        signal, items = self.signal, self._items[:, :RETRIEVING]
-        table, postings = signal.table, signal.postings
-        scores = np.zeros((len(items), table.shape[0]), np.float32)
-        if signal.widths:
-            weights = ((items >= 0) * FADE ** np.arange(RETRIEVING)).astype(np.float32)
-            scores += np.einsum("be,bed->bd", weights, signal.vectors[items]) @ signal.vectors.T
-        rows, columns = ((m.indptr, m.indices, m.data) for m in (table, postings))
-        _add_likeness(*rows, *columns, items, scores)
-        pool.offer(scores, OFFERED, 0.0)
-        new = ~per_item(signal.has_events, scores.shape[1])
+        pool.offer(self._likeness, OFFERED, 0.0)
+        new = ~per_item(self.signal.has_events, self._likeness.shape[1])
         if new.any():
-            pool.offer(scores * new, NEW_OFFERED, 0.0)
+            pool.offer(self._likeness * new, NEW_OFFERED, 0.0)
 
     def describe(self, candidates: Array) -> Array:
         signal, table = self.signal, self.signal.table

@@ -6,13 +6,15 @@ from srplr.data.events import Array
 from srplr.jit import kernel
 
 NO_ITEM = -1
+_NO_BIAS, _ALL_ALLOWED = np.zeros(0, np.float32), np.zeros((1, 0), bool)
 
 
 class Pool:
     """`allowed` [B, items] says what may still be offered; `bias` [items] is added to offers."""
 
-    def __init__(self, allowed: Array, bias: Array) -> None:
-        self._allowed, self._bias = allowed, bias
+    def __init__(self, allowed: Array, bias: Array | None = None) -> None:
+        self._allowed, self.bias = allowed, bias
+        self._bias = _NO_BIAS if bias is None else bias
         self._offers: list[Array] = []
 
     def offer(self, scores: Array, count: int, floor: float = -np.inf) -> None:
@@ -20,9 +22,17 @@ class Pool:
 
         Scores are on a log scale, as the bias is. Items beyond their width are not offered.
         """
-        scores = np.ascontiguousarray(np.atleast_2d(scores), np.float32)
+        self.offer_in_order(self.best(scores, count, floor), count)
+
+    def offer_in_order(self, items: Array, count: int) -> None:
+        """Add the first `count` of each row's items [B or 1, M] that may be offered."""
         count = min(count, self._allowed.shape[1])
-        self._offers.append(_take_best(scores, self._bias, self._allowed, count, floor))
+        self._offers.append(_take_first(np.atleast_2d(items), self._bias, self._allowed, count))
+
+    def best(self, scores: Array, count: int, floor: float = -np.inf) -> Array:
+        """[B, count]: what `offer` would add."""
+        count = min(count, self._allowed.shape[1])
+        return _best(_as_rows(scores), self._bias, self._allowed, count, floor)
 
     @property
     def items(self) -> Array:
@@ -35,32 +45,66 @@ class Pool:
         return np.concatenate([np.arange(offer.shape[1]) for offer in self._offers])
 
 
+def greatest(scores: Array, count: int, floor: float = -np.inf) -> Array:
+    """[B, count]: the places of each row's greatest scores over `floor`, and then NO_ITEM."""
+    return _best(_as_rows(scores), _NO_BIAS, _ALL_ALLOWED, count, floor)
+
+
+def _as_rows(scores: Array) -> Array:
+    return np.ascontiguousarray(np.atleast_2d(scores), np.float32)
+
+
 @kernel
-def _take_best(scores: Array, bias: Array, allowed: Array, count: int, floor: float) -> Array:
+def _take_first(items: Array, bias: Array, allowed: Array, count: int) -> Array:
+    taken = np.full((len(allowed), count), NO_ITEM, np.int64)
+    for row, is_open in enumerate(allowed):
+        found = 0
+        for item in items[row % len(items)]:
+            if found == count:
+                break
+            if 0 <= item < len(is_open) and is_open[item] and not (len(bias) and bias[item] < -3e38):
+                taken[row, found], is_open[item], found = item, False, found + 1
+    return taken
+
+
+@kernel
+def _best(scores: Array, bias: Array, allowed: Array, count: int, floor: float) -> Array:
     """The `count` best are no worse than the count-th best of the maxima of some groups.
 
-    Those maxima take one pass without branches, and leave few items to sort.
+    Those maxima take one pass without branches, and leave few groups to look into. Among equal
+    scores, lower codes come first. An empty `bias` or `allowed` holds nothing back.
     """
-    taken = np.full((len(allowed), count), NO_ITEM, np.int64)
-    size, groups = min(scores.shape[1], allowed.shape[1]), max(3 * count, 128)
-    values, maxima = np.empty(size, np.float32), np.empty(groups, np.float32)
-    found, never, lowest = np.empty(size, np.int64), np.float32(-np.inf), np.float32(floor)
-    for row in range(len(allowed)):
-        own, is_open = scores[row % len(scores)], allowed[row]
-        for item in range(size):
-            value = own[item] + bias[item]
-            values[item] = value if is_open[item] & (own[item] > lowest) else never
+    taken = np.full((max(len(allowed), len(scores)), count), NO_ITEM, np.int64)
+    size = min(scores.shape[1], allowed.shape[1] or scores.shape[1])
+    groups = max(3 * count, 128, int(np.sqrt(size * count) / 3))
+    maxima, never = np.empty(groups, np.float32), np.float32(-np.inf)
+    no_bias, all_open = np.zeros(groups, np.float32), np.ones(groups, np.bool_)
+    room, lowest = min(count * (size // groups + 2), size), np.float32(floor)
+    found, values = np.empty(room, np.int64), np.empty(room, np.float32)
+    for row in range(len(taken) if count else 0):
+        own, is_open = scores[row % len(scores)], allowed[row % len(allowed)]
         maxima[:] = never
         for start in range(0, size, groups):
-            part = values[start : start + groups]
-            for group in range(len(part)):
-                maxima[group] = part[group] if part[group] > maxima[group] else maxima[group]
+            end = min(start + groups, size)
+            part, added = own[start:end], bias[start:end] if len(bias) else no_bias
+            usable = is_open[start:end] if len(is_open) else all_open
+            for group in range(end - start):
+                value, before = part[group] + added[group], maxima[group]
+                better = usable[group] & (part[group] > lowest) & (value > before)
+                maxima[group] = value if better else before
         bar = max(np.partition(maxima, groups - count)[groups - count], np.float32(-3e38))
-        total = ties = 0
-        for item in range(size):
-            if values[item] >= bar and (values[item] > bar or ties < count):
-                found[total], total, ties = item, total + 1, ties + (values[item] == bar)
-        best = found[:total][np.argsort(-values[found[:total]], kind="mergesort")[:count]]
-        taken[row, : len(best)] = best
-        is_open[best] = False
+        chosen, total, ties = np.flatnonzero(maxima >= bar), 0, 0
+        for start in range(0, size, groups):
+            if ties == count:
+                chosen, ties = np.flatnonzero(maxima > bar), count + 1
+            for group in chosen:
+                item = start + group
+                if item < size and own[item] > lowest:
+                    value = own[item] + bias[item] if len(bias) else own[item]
+                    wanted = value > bar or (value == bar and ties < count)
+                    if wanted and (not len(is_open) or is_open[item]):
+                        found[total], values[total] = item, -value
+                        total, ties = total + 1, ties + (value == bar)
+        best = np.argsort(values[:total], kind="mergesort")[:count]
+        taken[row, : len(best)] = found[best]
     return taken

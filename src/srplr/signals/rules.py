@@ -6,7 +6,7 @@ from srplr.data.events import SECOND, Array, Events, Histories, offsets_of, span
 from srplr.data.log import Log
 from srplr.jit import kernel
 from srplr.settings import Settings
-from srplr.signals.base import Signal, Training, View, with_room
+from srplr.signals.base import Kindred, Signal, Training, View, with_room
 from srplr.signals.pairs import (
     BACK,
     FAR,
@@ -25,15 +25,16 @@ HALF_LIFE = 0.03  # of recent pairs, as a share of the log's span
 ERA_SWEEPS, ERA_SWEEPS_IN_UPDATE, ERA_PRIOR = 10, 2, 3.0
 
 # Each of a pair's values is summed over a history in three ways. Affinity is both far counts
-# over the roots of the items' popularity; chance is the far count over the cause's.
+# over the roots of the items' popularity; chance is the far count over the cause's. "Borrowed" is
+# the affinity to the items that are like the history's in content, which have more rules together.
 _WAYS = ("last", "earlier", "all")
 _COLUMNS = (
     *(f"{value}_{way}" for way in _WAYS for value in ("near", "far", "back", "affinity")),
     *("strongest", "support", "against"),
     *(f"{value}_{way}" for way in _WAYS for value in ("chance", "recent")),
-    *("era", "era_ahead"),
+    *("era", "era_ahead", "borrowed"),
 )
-STRONGEST, SUPPORT, AGAINST, CHANCE, ERA = 12, 13, 14, 15, 21
+STRONGEST, SUPPORT, AGAINST, CHANCE, ERA, BORROWED = 12, 13, 14, 15, 21, 23
 
 
 class Rules(Signal):
@@ -102,13 +103,20 @@ def _keep(n_items: int) -> int:
 
 
 class RulesView(View):
+    _kindred: Kindred | None = None
+
+    def borrow(self, kindred: Kindred) -> None:
+        self._kindred = kindred
+
     def add_prior(self, prior: Array) -> None:
         _add_far_sums(*self._arguments, prior)
 
     def describe(self, candidates: Array) -> Array:
         signal, n_items = self.signal, self.histories.source.n_items
         own = signal.popularity, signal.eras, signal.now
-        return _describe(*self._arguments, *own, candidates, n_items)
+        nothing = np.zeros((len(candidates), 0))
+        kindred = self._kindred or (nothing.astype(np.int64), nothing.astype(np.float32))
+        return _describe(*self._arguments, *own, *kindred, candidates, n_items)
 
     @property
     def _arguments(self) -> tuple[Array, Array, Array, Array, Array, Array, Array, Array]:
@@ -188,10 +196,12 @@ def _describe(
     popularity: Array,
     eras: Array,
     now: float,
+    kindred: Array,
+    kinship: Array,
     candidates: Array,
     n_items: int,
 ) -> Array:
-    out = np.zeros((*candidates.shape, ERA + 2), np.float32)
+    out = np.zeros((*candidates.shape, BORROWED + 1), np.float32)
     slots, blank, one = np.full(n_items, -1, np.int32), rows.shape[1] - 1, np.float32(1)
     for row in range(len(starts)):
         for slot, b in enumerate(candidates[row]):
@@ -221,6 +231,15 @@ def _describe(
                         sums[CHANCE + 2 * way + 1] += weight * recent
                 sums[STRONGEST] = max(sums[STRONGEST], affinity)
                 sums[SUPPORT] += 1
+        for i, kin in enumerate(kindred[row]):
+            a = kin if 0 <= kin < blank else blank
+            for pair in range(rows[START, a], rows[START, a] + rows[SIZE, a]):
+                slot = slots[partners[pair]]
+                if slot >= 0:
+                    total = np.expm1(values[pair, NEAR]) + np.expm1(values[pair, FAR])
+                    total += np.expm1(values[pair, BACK]) / 2
+                    norm = np.sqrt((popularity[a] + 2) * (popularity[partners[pair]] + 2))
+                    out[row, slot, BORROWED] += kinship[row, i] * total / norm
         newest = eras[blank]
         if len(weights):
             newest = eras[min(items[ends[row] - 1], blank)]
@@ -229,4 +248,5 @@ def _describe(
                 out[row, slot, column] = np.sqrt(out[row, slot, column])
             slots[b], out[row, slot, ERA] = -1, eras[min(b, blank)]
             out[row, slot, ERA + 1] = out[row, slot, ERA] - newest
+            out[row, slot, BORROWED] = np.cbrt(out[row, slot, BORROWED])
     return out
