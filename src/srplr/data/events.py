@@ -1,9 +1,10 @@
 """Users' events as flat arrays of item codes, and views of them."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +15,7 @@ ANONYMOUS = -1
 SECOND = 10**9
 CONTEXT_EVENTS = 2000  # of a user's, before a new one, that counting looks back on
 DAY = 86_400 * SECOND
+BLOCK = 1_000_000  # events worked on at once, which bounds the temporary arrays of a large log
 # What every event has. Code that copies, joins or stores events goes through this table.
 COLUMNS: dict[str, type] = {
     "items": np.int32,  # codes of the catalogue
@@ -39,10 +41,21 @@ def spans(starts: Array, ends: Array) -> tuple[Array, Array]:
     return which, np.arange(len(which)) + (ends - np.cumsum(lengths))[which]
 
 
+def tally(codes: Array, size: int, where: Array | None = None) -> Array:
+    """How often each code occurs. `np.bincount` alone would copy all codes at twice their size."""
+    counts, step = np.zeros(size, np.int64), max(BLOCK, 4 * size)
+    for start in range(0, len(codes), step):
+        part = codes[start : start + step]
+        counts += np.bincount(part if where is None else part[where[start:][:step]], None, size)
+    return counts
+
+
 def run_starts(*keys: Array) -> Array:
     """True where any key differs from its value one place earlier."""
     first = np.ones(len(keys[0]), bool)
-    first[1:] = np.logical_or.reduce([key[1:] != key[:-1] for key in keys])
+    np.not_equal(keys[0][1:], keys[0][:-1], out=first[1:])
+    for key in keys[1:]:
+        first[1:] |= key[1:] != key[:-1]
     return first
 
 
@@ -101,47 +114,64 @@ class Events:
     def steps(self) -> Array:
         """The step of each event, numbered through the whole log."""
         if not self.baskets:
-            return np.arange(len(self.items), dtype=np.int32)
+            return self.step_offsets[:-1]
         return np.cumsum(run_starts(self.owners, self.times), dtype=np.int32) - np.int32(1)
 
     @cached_property
     def step_offsets(self) -> Array:
         """Step s owns the events step_offsets[s]:step_offsets[s + 1]."""
-        return np.append(np.flatnonzero(run_starts(self.steps)), len(self.items))
+        if not self.baskets:
+            return np.arange(len(self) + 1, dtype=np.int32)
+        return np.append(np.flatnonzero(run_starts(self.steps)), len(self)).astype(np.int32)
 
     @cached_property
     def popularity(self) -> Array:
-        return np.bincount(self.items[self.liked], minlength=self.n_items)
+        return tally(self.items, self.n_items, self.liked)
 
     @cached_property
     def by_item(self) -> tuple[Array, Array]:
         """Offsets [items + 1] into the liked events' indices, grouped by item."""
-        events = np.flatnonzero(self.liked)
-        keys = np.sort(self.items[events].astype(np.int64) << 32 | events)
-        return offsets_of(self.popularity), (keys & 0xFFFFFFFF).astype(np.int32)
+        return offsets_of(self.popularity), self.grouped_by_item()
 
     @cached_property
     def repeated(self) -> Array:
         """True for a liked event whose user liked its item before, in an earlier step."""
-        events = self.by_item[1]
-        before, after = events[:-1], events[1:]
-        repeated = np.zeros(len(self.items), bool)
-        repeated[after] = (
-            (self.items[before] == self.items[after])
-            & (self.owners[before] == self.owners[after])
-            & (self.steps[before] != self.steps[after])
-        )
+        repeated = np.zeros(len(self), bool)
+        for span, block in self.blocks():
+            events = block.grouped_by_item()
+            again = ~run_starts(block.items[events], block.owners[events])
+            repeated[span][events] = again & run_starts(block.steps[events])
         return repeated
 
     @cached_property
     def occurrences(self) -> Array:
         """For each liked event, how many times its user had liked its item before, up to 255."""
-        events = np.flatnonzero(self.liked)
-        events = events[np.argsort(self.items[events], kind="stable")]
-        first, places = run_starts(self.items[events], self.owners[events]), np.arange(len(events))
         counts = np.zeros(len(self), np.uint8)
-        counts[events] = np.minimum(places - np.maximum.accumulate(places * first), 255)
+        for span, block in self.blocks():
+            events = block.grouped_by_item()
+            first = run_starts(block.items[events], block.owners[events])
+            places = np.arange(len(events))
+            counts[span][events] = np.minimum(places - np.maximum.accumulate(places * first), 255)
         return counts
+
+    def grouped_by_item(self) -> Array:
+        """The indices of the liked events."""
+        keys = self.items.astype(np.int64)
+        keys <<= 32
+        keys |= np.arange(len(self), dtype=np.int32)
+        keys = keys if self.liked.all() else keys[self.liked]
+        keys.sort()
+        return keys.astype(np.int32)  # the lower halves
+
+    def blocks(self) -> Iterator[tuple[slice, Self]]:
+        """Runs of whole users with about BLOCK events: where each lies, and a view of it."""
+        if len(self) <= BLOCK:
+            yield slice(0, len(self)), self
+            return
+        firsts = np.unique(self.offsets.searchsorted(np.arange(0, len(self), BLOCK)))
+        for first, end in pairwise([*firsts[firsts < self.n_users], self.n_users]):
+            span = slice(int(self.offsets[first]), int(self.offsets[end]))
+            yield span, self.take(span, self.offsets[first : end + 1] - span.start)
 
     @cached_property
     def digest(self) -> str:
@@ -152,9 +182,25 @@ class Events:
 
     def select(self, keep: Array) -> Self:
         """The events where `keep` is true. Users and items keep their codes."""
-        return self.take(keep, offsets_of(keep)[self.offsets])
+        if keep.all():
+            return self
+        return self.take(keep, offsets_of(self.per_user(keep)))
 
-    def take(self, index: Array, offsets: Array) -> Self:
+    def of_users(self, chosen: Array) -> tuple[Self, Array]:
+        """The events of the users where `chosen` is true, and their indices. Codes are kept."""
+        index = spans(self.offsets[:-1][chosen], self.offsets[1:][chosen])[1]
+        return self.take(index, offsets_of(np.diff(self.offsets) * chosen)), index
+
+    def per_user(self, marked: Array) -> Array:
+        """[users]: how many of each one's events are marked."""
+        counts = [offsets_of(marked[span])[block.offsets] for span, block in self.blocks()]
+        return np.concatenate([np.diff(own) for own in counts])
+
+    def users_at(self, events: Array) -> Array:
+        """`owners[events]`, without a pass over all events."""
+        return self.offsets.searchsorted(events, side="right") - 1
+
+    def take(self, index: Array | slice, offsets: Array) -> Self:
         """The events at `index`, divided among users by `offsets`."""
         taken: dict[str, Any] = {name: column[index] for name, column in self.columns.items()}
         return replace(self, offsets=offsets, **taken)
@@ -176,7 +222,7 @@ class Events:
 
         With `until_newest`, each ends with its last new event.
         """
-        users = self.owners[new]
+        users = self.users_at(new)
         firsts = np.flatnonzero(run_starts(users))
         starts = np.maximum(self.offsets[users[firsts]], new[firsts] - CONTEXT_EVENTS)
         ends = self.offsets[users[firsts] + 1]
@@ -197,7 +243,7 @@ class Events:
     def before(self, events: Array) -> "Histories":
         """For each event, its user's history up to the start of its step."""
         users = self.owners[events].astype(np.int64)
-        ends = self.step_offsets[self.steps[events]]
+        ends = self.step_offsets[self.steps[events]].astype(np.int64)
         return Histories(self, self.offsets[users], ends, users, self.times[events])
 
 

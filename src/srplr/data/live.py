@@ -12,6 +12,7 @@ from srplr.data.catalogue import Catalogue
 from srplr.data.duplicates import repeated_events
 from srplr.data.events import (
     ANONYMOUS,
+    BLOCK,
     COLUMNS,
     MOST_TYPES,
     SECOND,
@@ -48,7 +49,9 @@ class Pace:
     @classmethod
     def of(cls, log: Log) -> Self:
         events = log.events
-        gaps = np.diff(events.times)[events.owners[1:] == events.owners[:-1]]
+        step = len(events) // BLOCK + 1  # a sample of a large log
+        gaps = events.times[1::step] - events.times[:-1:step]
+        gaps = gaps[events.owners[1::step] == events.owners[:-1:step]]
         if not (log.dated and gaps.any()):
             return cls()
         low, high = np.quantile(events.times[:: len(events) // 100_000 + 1], [0.5, 1])

@@ -180,8 +180,7 @@ def has_repeats(events: Events) -> bool:
     """Whether people take items again. No one user decides that."""
     ordinary = ordinary_users(np.diff(events.offsets))
     repeats, liked = (
-        np.bincount(events.owners[marked], minlength=events.n_users)[ordinary]
-        for marked in (events.repeated, events.liked)
+        events.per_user(marked)[ordinary] for marked in (events.repeated, events.liked)
     )
     most = repeats.max() if events.n_users >= FEWEST_TO_COMPARE else 0
     return bool(repeats.sum() - most >= REPEAT_SHARE * max(liked.sum() - most, 1))

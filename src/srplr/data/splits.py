@@ -10,6 +10,7 @@ from srplr.data.log import Log
 from srplr.data.vocabulary import type_name
 
 REPLAYED_SHARES, REPLAYED_CASES = (0.3, 0.6), 40_000  # of the events, at least and most; wanted
+MOST_REPLAYED = 1_000_000  # events; of a large log, more would give the ranker no more cases
 FEWEST_RETURNS, FEWEST_MOMENTS = 500, 5  # times that a user came back; distinct times
 
 
@@ -95,7 +96,10 @@ def replay_start(events: Events) -> int:
     """The time from which a fit replays the log."""
     cases = np.count_nonzero(run_starts(events.owners, events.times))
     place = int(len(events) * (1 - np.clip(REPLAYED_CASES / cases, *REPLAYED_SHARES)))
-    return int(np.partition(events.times, place)[place])
+    later = max(place, len(events) - MOST_REPLAYED)
+    usual, capped = np.partition(events.times, [place, later])[[place, later]]
+    moments = np.unique(events.times[:: len(events) // 100_000 + 1])  # few, if they are dates
+    return int(max(usual, min(capped, moments[-2 * FEWEST_MOMENTS :][0])))
 
 
 def suits_replay(log: Log) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from srplr.data.events import Array
+from srplr.data.events import Array, tally
 from srplr.data.vocabulary import without_decimals
 from srplr.errors import DataError
 from srplr.ingest import cells
@@ -71,7 +71,7 @@ class Coded:
 
     def counts(self, keep: Array) -> Array:
         """The number of kept rows with each value."""
-        return np.bincount(self.codes[keep] + 1, minlength=len(self.values) + 1)[1:]
+        return tally(self.codes, len(self.values), keep & (self.codes != BLANK))
 
 
 def read_ids(

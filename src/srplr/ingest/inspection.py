@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from srplr.data.events import Array, Events
+from srplr.data.events import Array, Events, tally
 from srplr.data.log import Log, has_repeats, repeat_share, tied_share
 from srplr.data.moments import UNITS, to_text
 from srplr.ingest import cells
@@ -41,7 +41,7 @@ def describe(log: Log) -> dict[str, Any]:
     """The cheap part of `inspect`."""
     events, schema, catalogue = log.events, log.schema, log.catalogue
     ends = (events.times.min(), events.times.max()) if log.dated else ()
-    counts = np.bincount(events.types, minlength=len(log.type_names)).tolist()
+    counts = tally(events.types, len(log.type_names)).tolist()
     n_items = int(_has_events(log).sum())
     roles = {catalogue.title_column: "title", catalogue.category_column: "category"}
     return {
@@ -67,7 +67,7 @@ def describe(log: Log) -> dict[str, Any]:
 
 
 def _has_events(log: Log) -> Array:
-    return np.bincount(log.events.items, minlength=len(log.items)) > 0
+    return tally(log.events.items, len(log.items)) > 0
 
 
 def _time_form(log: Log) -> str:

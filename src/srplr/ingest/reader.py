@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from srplr.data.catalogue import Attribute, Catalogue, Kind
 from srplr.data.duplicates import repeated_events
-from srplr.data.events import MOST_TYPES, TYPE_CODES, Array, Events, offsets_of, run_starts
+from srplr.data.events import MOST_TYPES, TYPE_CODES, Array, Events, offsets_of, run_starts, tally
 from srplr.data.log import Log, Summary
 from srplr.data.vocabulary import Vocabulary, hash_order, type_name
 from srplr.errors import AmbiguousData, DataError
@@ -156,7 +156,7 @@ def _as_log(rows: Rows, staging: Staging, earlier: Log | None) -> tuple[Log, Arr
     order = by_user_and_time(owners[kept], rows.times[kept])
     order = order if isinstance(kept, slice) else kept[order]
     events = Events.of(
-        offsets_of(np.bincount(owners[kept], minlength=len(user_ids))),
+        offsets_of(tally(owners[kept], len(user_ids))),
         len(item_ids),
         items=codes[order],
         times=rows.times[order],

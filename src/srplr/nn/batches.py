@@ -14,26 +14,40 @@ from srplr.nn.packing import Packed, pack
 from srplr.settings import Settings
 
 BASKET_TARGETS = 50  # a wholesaler's thousand-line invoice must not fill a batch
+MOST_TARGETS = 30_000_000  # in an epoch; of a larger log, each epoch draws other users
 LOOK_AHEAD = 3  # further events
 REJECTION_ROUNDS = 20
 
 
-class Examples:
-    """The events to predict: liked ones with an earlier step, among `chosen` if it is given.
+def targets_of(events: Events) -> Array:
+    """Mark the liked events with an earlier step."""
+    usable = events.liked.copy()
+    for span, block in events.blocks():
+        step_starts = block.step_offsets[block.steps]
+        usable[span] &= step_starts > block.offsets[block.owners]
+        if block.baskets:
+            sizes = np.diff(block.step_offsets)[block.steps]
+            usable[span] &= (np.arange(len(sizes)) - step_starts) % -(-sizes // BASKET_TARGETS) == 0
+    return usable
 
-    `rivals` are the sorted items that may be negatives; by default, all.
+
+class Examples:
+    """The events to predict: those of `targets_of`, among `chosen` if it is given.
+
+    `rivals` are the sorted items that may be negatives; by default, all. `whole` is the log that
+    `source` is a part of.
     """
 
     def __init__(
-        self, source: Events, chosen: Array | None = None, rivals: Array | None = None
+        self,
+        source: Events,
+        chosen: Array | None = None,
+        rivals: Array | None = None,
+        whole: Events | None = None,
     ) -> None:
-        self.source = source
+        self.source, self._whole = source, source if whole is None else whole
         self.rivals = np.arange(source.n_items) if rivals is None else rivals
-        step_starts = source.step_offsets[source.steps]
-        usable = source.liked & (step_starts > source.offsets[source.owners])
-        if source.baskets:
-            sizes = np.diff(source.step_offsets)[source.steps]
-            usable &= (np.arange(len(sizes)) - step_starts) % -(-sizes // BASKET_TARGETS) == 0
+        usable = targets_of(source)
         self.events = np.flatnonzero(usable if chosen is None else usable & chosen)
 
     def __len__(self) -> int:
@@ -41,7 +55,7 @@ class Examples:
 
     @cached_property
     def exposure(self) -> Exposure:
-        return Exposure(self.source)
+        return Exposure(self._whole)
 
     @cached_property
     def _touched(self) -> Array:
@@ -119,7 +133,11 @@ class Epoch:
     def __init__(self, examples: Examples, settings: Settings, seed: list[int]) -> None:
         self._examples, self._settings, self._seed = examples, settings, seed
         rng = np.random.default_rng(seed)
-        events, histories = examples.events, examples.source.before(examples.events)
+        source, events = examples.source, examples.events
+        if len(events) > MOST_TARGETS:
+            drawn = rng.random(source.n_users) * len(events) < MOST_TARGETS
+            events = events[drawn[source.owners[events]]]
+        histories = source.before(events)
         if settings.mask_rate and settings.mask_mode == "history":
             events, histories = _hide_events(events, histories, settings.mask_rate, rng)
 

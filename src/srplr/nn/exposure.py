@@ -6,19 +6,40 @@ The network then has only to learn who likes an item more than others did at the
 import numpy as np
 
 from srplr.data.events import Array, Events
+from srplr.jit import kernel
 
 PERIODS, SKEW = 31, 1.3  # later periods are shorter
 NEIGHBOUR, ALL_TIME, UNSEEN = 0.4, 0.01, 0.5  # weights: per period apart; of any; and a count
+_APART = np.abs(np.subtract.outer(range(PERIODS), range(PERIODS)))
+_SMOOTHING = ((NEIGHBOUR**_APART + ALL_TIME) / UNSEEN).astype(np.float32)
 
 
 class Exposure:
     def __init__(self, events: Events) -> None:
         shares = 1 - np.linspace(1, 0, PERIODS + 1)[1:-1] ** SKEW
-        marks = np.quantile(events.times[:: len(events) // 100_000 + 1], shares)
-        self.periods: Array = np.searchsorted(marks, events.times)  # of each event
-        self.periods[events.times == events.times.max()] = PERIODS - 1
-        cells = (events.items.astype(np.int64) * PERIODS + self.periods)[events.liked]
-        counts = np.bincount(cells, minlength=events.n_items * PERIODS).astype(np.float32)
-        apart = np.abs(np.subtract.outer(range(PERIODS), range(PERIODS)))
-        smoothed = counts.reshape(-1, PERIODS) @ (NEIGHBOUR**apart + ALL_TIME).astype(np.float32)
-        self.logits: Array = np.log1p(smoothed / np.float32(UNSEEN))  # [items, PERIODS]
+        ends = np.quantile(events.times[:: len(events) // 100_000 + 1], shares, method="lower")
+        self._ends = np.minimum(ends, events.times.max() - 1)  # the newest lie in the last period
+        self._counts = _count(events.items, events.times, events.liked, self._ends, events.n_items)
+
+    def periods(self, times: Array) -> Array:
+        return np.searchsorted(self._ends, times)
+
+    def logits(self, items: Array) -> Array:
+        """[items, PERIODS]."""
+        return np.log1p(self._counts[items] @ _SMOOTHING)
+
+    def latest_logits(self) -> Array:
+        """[all items]."""
+        return np.log1p(self._counts @ _SMOOTHING[-1])
+
+
+@kernel
+def _count(items: Array, times: Array, liked: Array, ends: Array, n_items: int) -> Array:
+    counts, period = np.zeros((n_items, PERIODS), np.float32), 0
+    for event, time in enumerate(times):  # a user's next event is mostly in the same period
+        while period > 0 and time <= ends[period - 1]:
+            period -= 1
+        while period < PERIODS - 1 and time > ends[period]:
+            period += 1
+        counts[items[event], period] += liked[event]
+    return counts

@@ -54,13 +54,13 @@ class SRPLR(Network):
             negated = self._by_reader(self.rows(items))[1], found
         queries, users = self.encode(*batch.packed, negated)
         if self.exposure is not None:  # a target's period picks its column of the exposure
-            periods = batch.tensor(batch.examples.exposure.periods[batch.events])
+            periods = batch.tensor(batch.examples.exposure.periods(batch.histories.at))
             queries = torch.cat([queries[:, :-1], nn.functional.one_hot(periods, PERIODS)], dim=1)
 
         def vectors_of(items: Tensor, rows: Tensor) -> Tensor:
             if self.exposure is None:
                 return self.item_vectors(rows)
-            logits = batch.tensor(batch.examples.exposure.logits[items.cpu().numpy()])
+            logits = batch.tensor(batch.examples.exposure.logits(items.cpu().numpy()))
             return torch.cat([self.item_vectors(rows), logits], dim=1)
 
         if len(batch.negatives):
@@ -156,7 +156,7 @@ class SRPLR(Network):
 
     def prepare(self, examples: Examples) -> None:
         if self.exposure is not None:
-            self.exposure = torch.tensor(examples.exposure.logits[:, -1], device=self.device)
+            self.exposure = torch.tensor(examples.exposure.latest_logits(), device=self.device)
 
     def resize(self, n_items: int) -> None:
         super().resize(n_items)

@@ -46,9 +46,10 @@ def simple_lists(
         scoring = pipeline.scoring(histories[rows])
         found = {name: s for view in scoring.views for name, s in view.baselines().items()}
         filler = [scores for scores in found.values() if scores.ndim == 1][-1]
+        nudge = 1 + 1e-3 * np.exp(filler - filler.max())
         for name, scores in found.items():
             if scores.ndim == 2:  # among equals, such as a basket's items, the more popular first
-                scores = scores * (1 + 1e-3 * np.exp(filler - filler.max()))
+                scores = scores * nudge
             for mask, by_name in lists.items():
                 pool = scoring.empty_pool(mask)
                 pool.offer(scores, k, 0.0 if scores.ndim == 2 else -np.inf)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from srplr.data.events import Array
+from srplr.data.events import Array, Events
 from srplr.data.splits import Cases
 from srplr.pipeline.confidence import LENGTHS, Calibration
 from srplr.pipeline.metrics import DEPTH, judge, judge_items
@@ -16,7 +16,11 @@ from srplr.recipes.baselines import simple_lists
 
 FEWEST_CASES = 30  # with fewer, a check would be noise
 CHECK_SHARE = 6  # one user in this many is kept from the ranker
-MOST_CHECKED = 4000
+MOST_CHECKED, CHECKED_CELLS = 4000, 1_000_000_000  # cases; cases × items, which the rivals score
+
+
+def most_checked(events: Events) -> int:
+    return min(max(CHECKED_CELLS // events.n_items, 500), MOST_CHECKED)
 
 
 def checking_users(n_users: int, seed: int) -> Array:

@@ -10,7 +10,7 @@ from srplr.data.log import Log
 from srplr.data.vocabulary import type_name
 from srplr.errors import DataError, SettingsError
 from srplr.nn import cluster
-from srplr.nn.batches import Examples
+from srplr.nn.batches import targets_of
 from srplr.progress import SILENT, Reporter
 from srplr.recipes.book import recipe_named
 from srplr.recipes.held_out import fit_on_held_out
@@ -42,7 +42,7 @@ def fit(
 
 
 def _require_usable(log: Log, settings: Settings, needs_order: bool) -> None:
-    if needs_order and not len(Examples(log.events)):
+    if needs_order and not targets_of(log.events).any():
         raise DataError(
             "No user has a liked event after an earlier one, so there is no order to learn. "
             "Check the user and time columns with `srplr inspect`, or use --model popular."

@@ -13,7 +13,7 @@ from srplr.pipeline.ranker_training import RankingExamples, fit_ranker
 from srplr.pipeline.top import top_lists
 from srplr.recipes.baselines import counting_pipeline
 from srplr.recipes.book import masks_seen, recipe_named
-from srplr.recipes.checking import FEWEST_CASES, MOST_CHECKED, Check, checking_users
+from srplr.recipes.checking import FEWEST_CASES, Check, checking_users, most_checked
 from srplr.recipes.stages import fitted_signals
 from srplr.recipes.state import State
 from srplr.settings import Settings
@@ -50,7 +50,7 @@ def fit_on_held_out(log: Log, settings: Settings, training: Training) -> State:
         wanted = wanted[checks[wanted.histories.users]]
     if len(wanted) >= FEWEST_CASES:
         counts = counting_pipeline(past, settings.get("target_events", ()))
-        check.add(pipeline, wanted.sample(MOST_CHECKED, 0), counts)
+        check.add(pipeline, wanted.sample(most_checked(events), 0), counts)
     calibration, verdict = check.result(pipeline)
     if settings.refit and held.any() and not record.fault:
         probed = np.random.default_rng(settings.seed).permutation(events.n_users)[:PROBED_USERS]

@@ -18,7 +18,7 @@ from srplr.pipeline.ranker_training import RankingExamples, fit_ranker
 from srplr.progress import SILENT
 from srplr.recipes.baselines import counting_pipeline
 from srplr.recipes.book import masks_seen, recipe_named
-from srplr.recipes.checking import MOST_CHECKED, Check, checking_users
+from srplr.recipes.checking import Check, checking_users, most_checked
 from srplr.recipes.stages import fitted_signals
 from srplr.recipes.state import State
 from srplr.settings import Settings
@@ -26,6 +26,7 @@ from srplr.signals import Training
 
 PERIOD_SHARES = (0.01, 0.02, 0.01, 0.03, 0.01, 0.02)  # of the log's events, in turn
 SLICES, LIVE_SHARE = 10, 0.2  # of a period; of its cases
+FEWEST_PERIODS = 6
 STOPPING_PERIODS = 3  # whose cases tell the network when to stop
 NEW_VISITORS = 1500  # cases
 LARGEST_USER_SHARE = 0.02  # of the ranker's cases
@@ -46,14 +47,15 @@ def fit_on_replay(log: Log, settings: Settings, training: Training) -> State:
     replayed = events.times >= max(replay_start(events), int(events.times.min()) + 1)
     later = np.flatnonzero(replayed)
     later = later[np.argsort(events.times[later], kind="stable")]
-    count = max(round(len(later) / len(events) / float(np.mean(PERIOD_SHARES))), 1)
+    count = max(round(len(later) / len(events) / float(np.mean(PERIOD_SHARES))), FEWEST_PERIODS)
     periods = _divided(later, events, np.resize(PERIOD_SHARES, count))
 
     is_target = target_types(log, settings.target_events)[events.types]
-    every, wanted = (cases_in_time(events, replayed & kept) for kept in (True, is_target))
+    every = cases_in_time(events, replayed)
+    wanted = cases_in_time(events, replayed & is_target) if settings.target_events else every
     checks = checking_users(events.n_users, settings.seed)
     checked = wanted[checks[wanted.histories.users]]
-    checked = checked[np.sort(np.argsort(checked.histories.at)[-MOST_CHECKED:])]
+    checked = checked[np.sort(np.argsort(checked.histories.at)[-most_checked(events) :])]
     general = _CaseSet(_training_cases(every, settings, rng))
     targets = _CaseSet(
         _training_cases(wanted if settings.target_events else wanted[:0], settings, rng)

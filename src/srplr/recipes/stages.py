@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from srplr.data.events import Array
+from srplr.data.events import Array, spans
 from srplr.data.log import Log
 from srplr.data.splits import Cases
 from srplr.nn import cluster
@@ -58,5 +58,6 @@ def within_cap(log: Log, ranked: bool) -> tuple[Log, Array]:
     cap = max(LEAST_CAP, CAP_RATIO * int(np.quantile(lengths, 0.99, method="lower")))
     if not ranked or lengths.max() <= cap:
         return log, np.ones(len(events), bool)
-    kept = events.offsets[1:][events.owners] - np.arange(len(events)) <= cap
+    kept, busy = np.ones(len(events), bool), np.flatnonzero(lengths > cap)
+    kept[spans(events.offsets[busy], events.offsets[busy + 1] - cap)[1]] = False
     return replace(log, events=events.select(kept)), kept

@@ -12,7 +12,7 @@ from srplr.data.splits import cases_in_time, cases_of, target_types
 from srplr.pipeline.pipeline import Pipeline
 from srplr.recipes.baselines import counting_pipeline
 from srplr.recipes.book import settings_for
-from srplr.recipes.checking import FEWEST_CASES, MOST_CHECKED, Check
+from srplr.recipes.checking import FEWEST_CASES, Check, most_checked
 from srplr.recipes.fitting import fit
 from srplr.recipes.stages import within_cap
 from srplr.recipes.state import State
@@ -20,6 +20,7 @@ from srplr.signals import Training
 
 FIRST_STAGE = 100  # after those of a fit
 RECALIBRATION_CASES = 2000
+LEAST_CHECKED_SHARE = 0.0002  # of the log: a check counts all of it again for the simple rivals
 OUTGROWN = 2  # times the events of its fit, after which a ranker and its settings are out of date
 
 
@@ -30,14 +31,14 @@ def update(state: State, log: Log, is_new: Array, training: Training) -> State:
     """
     settings, events = state.settings, log.events
     check = Check(state.mask_seen)
-    if is_new.any():  # a fair test of the model as it stands
+    if np.count_nonzero(is_new) > LEAST_CHECKED_SHARE * len(events):  # the model as it stands
         held = _after_old_events(events, is_new)
         held &= target_types(log, settings.get("target_events", ()))[events.types]
         cases = (cases_in_time if settings.get("replay") else cases_of)(events, held)
         cases = cases if settings.get("replay") else cases[cases.histories.lengths > 0]
         if len(cases) >= FEWEST_CASES:
             counts = counting_pipeline(state.log, settings.get("target_events", ()))
-            check.add(state.pipeline, cases.sample(MOST_CHECKED, settings.seed), counts)
+            check.add(state.pipeline, cases.sample(most_checked(events), settings.seed), counts)
     calibration, verdict = check.result(state.pipeline)
     changes = {"check": verdict, "updates": state.updates + 1, "defaults": state.defaults}
     if state.pipeline.ranker and len(events) > OUTGROWN * state.fitted_events:

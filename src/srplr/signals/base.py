@@ -98,6 +98,11 @@ class Signal:
     def count(self, log: Log) -> None:
         """Set all that is counted from the log's events."""
 
+    def observe_all(self, events: Events) -> None:
+        """`observe` for every event of a log, a block at a time."""
+        for _, block in events.blocks():
+            self.observe(block, np.ones(len(block), bool))
+
     def fit(self, log: Log, training: Training) -> TrainingRecord | None:
         self.count(log)
         return None

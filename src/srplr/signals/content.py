@@ -66,7 +66,7 @@ class Content(Signal):
 
     def count(self, log: Log) -> None:
         self.has_events = np.zeros(1, bool)
-        self.observe(log.events, np.ones(len(log.events), bool))
+        self.observe_all(log.events)
 
     def observe(self, events: Events, is_new: Array) -> None:
         self.has_events = with_room(self.has_events, events.n_items)

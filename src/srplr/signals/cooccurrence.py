@@ -24,7 +24,9 @@ class Cooccurrence(Signal):
 
     def count(self, log: Log) -> None:
         events = log.events
-        newest_first = np.argsort(events.times, kind="stable")[::-1][:MOST_EVENTS]
+        older = max(len(events) - MOST_EVENTS, 0)
+        recent = np.flatnonzero(events.times >= np.partition(events.times, older)[older])
+        newest_first = recent[np.argsort(events.times[recent], kind="stable")[::-1][:MOST_EVENTS]]
         kept = list(HALF_LIVES) if log.dated else ["all"]
         self._half_lives = {name: HALF_LIVES[name] * len(events) for name in kept}
         self._counts = dict.fromkeys(kept, csr_array((events.n_items,) * 2, dtype=np.float32))
@@ -38,16 +40,23 @@ class Cooccurrence(Signal):
         return _CooccurrenceView(self, histories)
 
     def _add(self, events: Events, newest_first: Array) -> None:
-        gaps, later = np.arange(1, WINDOW + 1), newest_first[:, None]
-        earlier = np.maximum(later - gaps, 0)
-        paired = (later - gaps >= events.offsets[events.owners[later]]) & events.liked[later]
-        paired &= events.liked[earlier] & (events.items[earlier] != events.items[later])
-        ages, columns = paired.nonzero()
-        cells = events.items[earlier[paired]], events.items[newest_first[ages]]
+        owned = newest_first - events.offsets[events.users_at(newest_first)]  # events before each
+        later, liked = events.items[newest_first], events.liked[newest_first]
+        parts = []
+        for gap in range(1, WINDOW + 1):
+            places = np.maximum(newest_first - gap, 0)
+            earlier = events.items[places]
+            ages = np.flatnonzero(
+                (owned >= gap) & liked & events.liked[places] & (earlier != later)
+            )
+            parts.append((ages.astype(np.float32), earlier[ages], later[ages]))
+        cells = tuple(np.concatenate([part[side] for part in parts]) for side in (1, 2))
         self.tables = {}
         for name, half_life in self._half_lives.items():
-            weights = (0.5 ** (ages / half_life) / np.sqrt(gaps[columns])).astype(np.float32)
-            added = csr_array((weights, cells), self._counts[name].shape)
+            weights = [
+                np.exp2(-part[0] / half_life) / gap**0.5 for gap, part in enumerate(parts, 1)
+            ]
+            added = csr_array((np.concatenate(weights), cells), self._counts[name].shape)
             faded = self._counts[name] * 0.5 ** (len(newest_first) / half_life)
             counts = self._counts[name] = faded + added + BACKWARDS * added.T
             self.tables[name] = diags_array((counts.sum(1) + 1) ** -0.5) @ counts

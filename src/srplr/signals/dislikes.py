@@ -29,7 +29,7 @@ class Dislikes(Signal):
 
     def count(self, log: Log) -> None:
         self.counts = np.zeros((2, 1))  # dislikes, likes
-        self.observe(log.events, np.ones(len(log.events), bool))
+        self.observe_all(log.events)
 
     def observe(self, events: Events, is_new: Array) -> None:
         self.counts = with_room(self.counts, events.n_items)

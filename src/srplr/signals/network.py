@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from srplr.data.events import Array, Events, Histories
+from srplr.data.events import Array, Events, Histories, tally
 from srplr.data.log import Log, tied_share
 from srplr.errors import RequestError, TrainingError
 from srplr.logic import Beta
@@ -29,6 +29,7 @@ from srplr.signals.base import Signal, Training, View, stacked
 UPDATE_EPOCHS, REHEARSAL = 2, 1.0  # old events trained on again, for each new one
 FEWEST_STEPS = 4  # in an epoch of an update: a few events are learned among more old ones
 REFIT_EVENTS = 3_000_000  # a larger log trains on with its held-out users and a sample of the rest
+FEWEST_RESUMED_STEPS = 50  # fewer take less time than to write a checkpoint
 COMPARED = 10  # events
 _FADES = np.float32(0.7) ** np.arange(1, COMPARED, dtype=np.float32)
 SEEN_COST, BLANK_COST = 6.0, 3.0
@@ -65,22 +66,27 @@ class NetworkSignal(Signal):
         training.reporter.say(f"Learning from the held-out events too, up to epoch {epochs}.")
         rng = np.random.default_rng(self.settings.seed)
         users = rng.random(events.n_users) * len(events) < REFIT_EVENTS
-        users[events.owners[is_new]] = True
+        users[events.users_at(np.flatnonzero(is_new))] = True
         self._meet(events)
-        if fault := self._train(
-            self._examples(events, users[events.owners]), epochs, training
-        ).fault:
+        examples = self._examples(events.of_users(users)[0], whole=events)
+        if fault := self._train(examples, epochs, training).fault:
             raise TrainingError(fault)
 
     def learn(self, log: Log, is_new: Array, training: Training) -> None:
         events, settings = log.events, self.settings
         rng = np.random.default_rng([settings.seed, training.stage])
-        wanted = max(REHEARSAL * is_new.sum(), FEWEST_STEPS * settings.batch_size - is_new.sum())
+        new = np.flatnonzero(is_new)
+        wanted = max(REHEARSAL * len(new), FEWEST_STEPS * settings.batch_size - len(new))
         rehearsed = rng.random(events.n_users) * len(events) < wanted
-        self._meet(events)
-        examples = self._examples(events, is_new | rehearsed[events.owners])
+        users = rehearsed.copy()
+        users[events.users_at(new)] = True
+        part, index = events.of_users(users)
+        self._meet(part)
+        examples = self._examples(part, is_new[index] | rehearsed[part.owners], events)
         epochs = min(UPDATE_EPOCHS, settings.epochs)
         steps = epochs * -(-len(examples) // settings.batch_size)
+        if steps < FEWEST_RESUMED_STEPS:
+            training = replace(training, checkpoints=None)
         if steps and (fault := self._train(examples, epochs, training, gentle_steps=steps).fault):
             raise TrainingError(fault)
 
@@ -143,10 +149,13 @@ class NetworkSignal(Signal):
         rng = np.random.default_rng(settings.seed)
         return events.select(rng.random(len(events)) >= settings.mask_rate)
 
-    def _examples(self, events: Events, chosen: Array | None = None) -> Examples:
-        if self.settings.get("replay") and tied_share(events) > 0.5:  # as the ranker's cases are
+    def _examples(
+        self, events: Events, chosen: Array | None = None, whole: Events | None = None
+    ) -> Examples:
+        sample = next((events if whole is None else whole).blocks())[1]
+        if self.settings.get("replay") and tied_share(sample) > 0.5:  # as the ranker's cases are
             events = replace(events, baskets=True)
-        return Examples(events, chosen, np.flatnonzero(self.trained))
+        return Examples(events, chosen, np.flatnonzero(self.trained), whole)
 
     def _resize(self, n_items: int) -> None:
         self.network.resize(n_items)
@@ -196,7 +205,7 @@ class NetworkSignal(Signal):
 
 
 def _has_events(events: Events) -> Array:
-    return np.bincount(events.items, minlength=events.n_items) > 0
+    return tally(events.items, events.n_items) > 0
 
 
 class _NetworkView(View):

@@ -27,17 +27,18 @@ def add_pairs(
     `table` is rows [3, items], partners [pairs], values [pairs, 4] and the pairs in use.
     `clock` is the origin of time, the rate of decay per second, and rate × the newest time.
     """
-    causes = np.flatnonzero(events.liked & (events.occurrences < USER_CAP))
+    causes = events.grouped_by_item()
+    causes = causes[events.occurrences[causes] < USER_CAP]
     if not is_new.all():  # only those within reach of a new event
         before, steps = np.append(0, np.cumsum(is_new)), events.steps[causes]
         low = np.maximum(events.step_offsets[steps] - REACH_EVENTS, 0)
         high = np.minimum(events.step_offsets[steps + 1] + REACH_EVENTS, len(events))
         causes = causes[before[high] > before[low]]
-    causes = causes[np.argsort(events.items[causes], kind="stable")]
     bounds = np.append(np.flatnonzero(run_starts(events.items[causes])), len(causes))
     origin, rate, now = clock
-    exponents = (events.times - origin) * (rate / SECOND) - now
-    freshness = np.exp(exponents.clip(-60, 0)).astype(np.float32)
+    freshness = np.empty(len(events), np.float32)
+    for span, block in events.blocks():
+        freshness[span] = np.exp(((block.times - origin) * (rate / SECOND) - now).clip(-60, 0))
     liked_items = np.where(events.liked, events.items, np.int32(-1))
     log = liked_items, events.owners, events.steps, events.step_offsets, is_new, freshness
     return _add(*table, popularity, *log, causes, bounds, now, keep)

@@ -62,7 +62,11 @@ def _take_first(items: Array, bias: Array, allowed: Array, count: int) -> Array:
         for item in items[row % len(items)]:
             if found == count:
                 break
-            if 0 <= item < len(is_open) and is_open[item] and not (len(bias) and bias[item] < -3e38):
+            if (
+                0 <= item < len(is_open)
+                and is_open[item]
+                and not (len(bias) and bias[item] < -3e38)
+            ):
                 taken[row, found], is_open[item], found = item, False, found + 1
     return taken
 

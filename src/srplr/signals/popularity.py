@@ -9,6 +9,7 @@ import numpy as np
 from srplr.data.catalogue import Catalogue
 from srplr.data.events import Array, Events, Histories
 from srplr.data.log import Log
+from srplr.jit import kernel
 from srplr.settings.parts import PopularitySettings
 from srplr.signals.base import Signal, Training, View, per_item, stacked, with_room
 
@@ -31,7 +32,7 @@ class Popularity(Signal):
 
     def count(self, log: Log) -> None:
         self.counts, self.repeats = np.zeros((2, 1))
-        self.observe(log.events, np.ones(len(log.events), bool))
+        self.observe_all(log.events)
         self.learn(log, np.zeros(0, bool), Training())
         self._listed = np.flatnonzero(log.catalogue.listed)
 
@@ -44,12 +45,12 @@ class Popularity(Signal):
 
     def learn(self, log: Log, is_new: Array, training: Training) -> None:
         events = log.events
-        steps_left = events.steps[events.offsets[1:][events.owners] - 1] - events.steps
-        weights = np.float32(0.7) ** steps_left.astype(np.float32) * events.liked
-        share = np.bincount(events.items, weights, events.n_items) / (weights.sum() + 1e-9)
-        self.lateness = with_room(
-            lift(share, events.liked.sum(), events.popularity), events.n_items
+        times = events.times if events.baskets else events.times[:0]
+        likes, late = _likes_and_late_ones(
+            events.items, events.liked, events.offsets, times, events.n_items
         )
+        share = late / (late.sum() + 1e-9)
+        self.lateness = with_room(lift(share, likes.sum(), likes), events.n_items)
 
     def read_items(self, catalogue: Catalogue, changed: Array) -> None:
         self._listed = np.flatnonzero(catalogue.listed)
@@ -65,6 +66,22 @@ class Popularity(Signal):
 
     def view(self, histories: Histories) -> View:
         return _PopularityView(self, histories)
+
+
+@kernel
+def _likes_and_late_ones(
+    items: Array, liked: Array, offsets: Array, basket_times: Array, n_items: int
+) -> Array:
+    """[2, items]. In the second row, a like fades by 0.7 with each later step of its user."""
+    sums = np.zeros((n_items, 2))
+    for user in range(len(offsets) - 1):
+        weight = 1.0
+        for event in range(offsets[user + 1] - 1, offsets[user] - 1, -1):
+            sums[items[event], 0] += liked[event]
+            sums[items[event], 1] += liked[event] * weight
+            if not len(basket_times) or basket_times[event - 1] != basket_times[event]:
+                weight = 0.7 * weight if weight > 1e-12 else 0.0
+    return sums.T
 
 
 class _Totals:

@@ -8,7 +8,7 @@ from srplr.data.splits import target_types
 from srplr.jit import kernel
 from srplr.settings import Settings
 from srplr.signals.base import Signal, View, per_item, with_room
-from srplr.signals.pool import Pool
+from srplr.signals.pool import NO_ITEM, Pool, greatest
 
 HALF_LIVES = (0.0002, 0.001, 0.005, 0.02, 0.1)  # as shares of the log's span
 SPEEDS = len(HALF_LIVES)
@@ -17,7 +17,7 @@ KINDS = ("all", "first", "target")
 HOURS, TASTE_REACH = 8, 20  # parts of a day; events
 FIRST, LAST, LIKES, FIRST_HOUR = range(4)  # rows of `facts`
 OFFERS = ((1, 2, 20), (1, 0, 10), (0, 3, 10), (1, 4, 10))  # kind, speed, candidates
-NEVER = -1e30
+NEVER, LEADERS = -1e30, 1000
 LONG_PAUSE, SHORTENED_PAUSE = 0.25, 0.002  # as shares of the span
 
 _LIFTS = ("lift_0.02", "lift_0.1")
@@ -53,6 +53,7 @@ class Trend(Signal):
         super().__init__(settings)
         # Without a replay, the ranker's cases do not lie at the end of time, as requests do.
         self.columns = _LIFTS + _IN_TIME * settings.replay
+        self._leaders: dict[tuple[int, int], tuple[Array, bool]] = {}  # and whether in order
 
     @classmethod
     def applies(cls, log: Log, settings: Settings) -> bool:
@@ -66,23 +67,42 @@ class Trend(Signal):
         self.is_target = target_types(log, self.settings.target_events)
         self.clock = NEVER  # of the newest event, in seconds from the origin
         self.sums = np.full((len(KINDS), SPEEDS, 1), NEVER)
-        self.totals = self.sums[..., 0].copy()
+        self.totals, self._leaders = self.sums[..., 0].copy(), {}
         self.facts = np.zeros((FIRST_HOUR + HOURS, 1))
         self.fact_totals = np.zeros(FIRST_HOUR + HOURS)
-        self.observe(events, np.ones(len(events), bool))
+        for _, block in events.blocks():
+            self._add(block, np.flatnonzero(block.liked))
 
     def observe(self, events: Events, is_new: Array) -> None:
+        new = np.flatnonzero(is_new & events.liked)
+        if self.clock > NEVER and len(new):
+            self.origin += idle_time(self.seconds(events.times[new]).min() - self.clock, self.span)
+        self._add(events, new)
+
+    def _add(self, events: Events, new: Array) -> None:
         self.sums = with_room(self.sums, events.n_items, NEVER)
         self.facts = with_room(self.facts, events.n_items)
-        new = np.flatnonzero(is_new & events.liked)
         times, targets = events.times[new], self.is_target[events.types[new]]
         kinds = [np.ones(len(new), bool), events.occurrences[new] == 0]
         kinds.append(targets & bool(self.settings.target_events))
-        if self.clock > NEVER and len(new):
-            self.origin += idle_time(self.seconds(times).min() - self.clock, self.span)
         seconds, hours = self.seconds(times), times % DAY * HOURS // DAY
         self.clock = float(seconds.max(initial=self.clock))
         _add(*self.tables, events.items[new], seconds, hours, np.stack(kinds, axis=1))
+        for key, (items, _) in self._leaders.items():  # only the new events' items have risen
+            self._leaders[key] = np.concatenate([items, events.items[new]]), False
+        if len(new) > LEADERS or any(len(own[0]) > 8 * LEADERS for own in self._leaders.values()):
+            self._leaders = {}
+
+    def leaders(self, kind: int, speed: int) -> Array:
+        """The LEADERS items with the greatest counts, in order."""
+        sums = self.sums[kind, speed]
+        items, ordered = self._leaders.get((kind, speed), (None, False))
+        if items is None or not ordered:
+            items = np.arange(len(sums)) if items is None else np.unique(items)
+            best = greatest(sums[items] - self.totals[kind, speed], LEADERS, NEVER / 2)[0]
+            items = items[best[best != NO_ITEM]] if self.totals[kind, speed] > NEVER else best[:0]
+            self._leaders[kind, speed] = items, True
+        return items
 
     @property
     def span(self) -> float:
@@ -108,8 +128,12 @@ class _TrendView(View):
     def propose(self, pool: Pool) -> None:
         settings = self.signal.settings
         offers = OFFERS * settings.replay + ((2, 4, 20),) * bool(settings.target_events)
+        longest = self.histories.lengths.max(initial=0)  # a history may bar so many leaders
         for kind, speed, count in offers:
-            pool.offer(self.signal.log_shares(kind, speed), count, NEVER / 2)
+            if pool.bias is None and longest < LEADERS // 2:
+                pool.offer_in_order(self.signal.leaders(kind, speed), count)
+            else:
+                pool.offer(self.signal.log_shares(kind, speed), count, NEVER / 2)
 
     def describe(self, candidates: Array) -> Array:
         signal, histories = self.signal, self.histories
@@ -131,6 +155,12 @@ class _TrendView(View):
 
 
 @kernel
+def _log_sum(first: float, second: float) -> float:
+    """ln(exp(first) + exp(second)). Most events are too old to add anything to a fast count."""
+    return max(first, second) if abs(first - second) > 36 else np.logaddexp(first, second)
+
+
+@kernel
 def _add(
     rates: Array,
     sums: Array,
@@ -146,8 +176,8 @@ def _add(
         time, met = seconds[event], facts[LIKES, item] > 0
         for kind in range(kinds.shape[1]):
             for speed in range(SPEEDS * kinds[event, kind]):
-                sums[kind, speed, item] = np.logaddexp(sums[kind, speed, item], rates[speed] * time)
-                totals[kind, speed] = np.logaddexp(totals[kind, speed], rates[speed] * time)
+                sums[kind, speed, item] = _log_sum(sums[kind, speed, item], rates[speed] * time)
+                totals[kind, speed] = _log_sum(totals[kind, speed], rates[speed] * time)
         facts[FIRST, item] = min(facts[FIRST, item], time) if met else time
         facts[LAST, item] = max(facts[LAST, item], time) if met else time
         for row in (LIKES, FIRST_HOUR + hours[event]):
