@@ -16,7 +16,16 @@ def kernel(function: Function) -> Function:
     On a read-only install with no home, each process compiles for itself. The shared temporary
     folder is no place for the cache, which holds pickles.
     """
+    return _compiled(function)
+
+
+def summing_kernel(function: Function) -> Function:
+    """A `kernel` that may add in any order, so that its sums can be vectorised."""
+    return _compiled(function, fastmath={"reassoc", "contract", "nsz"})
+
+
+def _compiled(function: Function, **options: Any) -> Function:
     try:
-        return njit(cache=True, **_OPTIONS)(function)
+        return njit(cache=True, **_OPTIONS, **options)(function)
     except RuntimeError:  # Numba found no folder that it can write
-        return njit(**_OPTIONS)(function)
+        return njit(**_OPTIONS, **options)(function)

@@ -1,5 +1,7 @@
 """The `srplr` command. Commands import the library when they run, so that --help is quick."""
 
+import atexit
+import gc
 import io
 import os
 import shlex
@@ -61,6 +63,9 @@ def _root(context: typer.Context, version: bool = typer.Option(False, "--version
 
 def main(arguments: list[str] | None = None) -> NoReturn:
     """Run a command. A user's mistake becomes one line and a non-zero exit."""
+    # Searching PyTorch's many objects for cycles, on import and on exit, takes a third of a second.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows has no λ and no Japanese
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -27,11 +27,15 @@ def merge(old: Log, new: Log) -> tuple[Log, Array, Summary]:
     if len(type_names) > TYPE_CODES:
         raise DataError(f"That would make over {MOST_TYPES} event types. Check --event-column.")
 
-    before, added = old.events, new.events
+    lengths = np.pad(np.diff(old.events.offsets), (0, len(users) - old.events.n_users))
+    stored = replace(old.events, offsets=offsets_of(lengths), n_items=len(catalogue))
+    active = np.zeros(len(users), bool)
+    active[user_codes] = True
+    before, added = stored.of_users(active)[0], new.events
     recoded = added.columns | {
         "items": catalogue.items.codes(new.items.ids)[added.items],
         "types": np.array([type_names.index(name) for name in new.type_names])[added.types],
-        "times": added.times + (0 if old.timed else before.times.max(initial=-1) + 1),
+        "times": added.times + (0 if old.timed else stored.times.max(initial=-1) + 1),
     }
     columns = {
         name: np.concatenate([before.columns[name], recoded[name].astype(kind)])
@@ -44,7 +48,8 @@ def merge(old: Log, new: Log) -> tuple[Log, Array, Summary]:
     repeated = repeated_events(owners, columns, is_new)
     offsets = offsets_of(np.bincount(owners, minlength=len(users)))
     events = Events.of(offsets, len(catalogue), before.baskets, **columns).select(~repeated)
-    is_new, summary = is_new[~repeated], new.summary.leaving_out(STORED, repeated.sum())
+    events, is_new = _inserted(stored, events, np.flatnonzero(is_new[~repeated]))
+    summary = new.summary.leaving_out(STORED, repeated.sum())
 
     schema = new.schema if new.schema.columns and old.schema.columns else old.schema
     merged = replace(
@@ -59,6 +64,19 @@ def merge(old: Log, new: Log) -> tuple[Log, Array, Summary]:
             summary.leaving_out(screening.cap_reason(cap), excess.sum()),
         )
     return merged, is_new, summary
+
+
+def _inserted(stored: Events, part: Events, new: Array) -> tuple[Events, Array]:
+    """`stored` with the `new` events of `part`, which has their users' whole histories."""
+    users = part.owners[new]
+    offsets = stored.offsets + offsets_of(np.bincount(users, minlength=stored.n_users))
+    is_new = np.zeros(offsets[-1], bool)
+    is_new[offsets[users] + new - part.offsets[users]] = True
+    is_old = ~is_new
+    columns: dict[str, Array] = {n: np.empty(len(is_new), kind) for n, kind in COLUMNS.items()}
+    for name, column in columns.items():
+        column[is_old], column[is_new] = stored.columns[name], part.columns[name][new]
+    return Events.of(offsets, stored.n_items, stored.baskets, **columns), is_new
 
 
 def by_user_and_time(users: Array, times: Array) -> Array:

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
@@ -91,6 +91,7 @@ Operand = Item | Category | Text | Condition
 Literal = tuple[Operand, bool]  # an operand, and whether it is wanted
 
 
+@lru_cache(256)
 def parse(text: str, field: str = "query") -> Expression:
     """NOT binds tightest, then AND, then OR. Errors name `field`."""
     from lark import UnexpectedInput

@@ -7,10 +7,14 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from srplr.data.events import Histories
+from srplr.data.events import Array, Histories
 from srplr.logic import Beta
 from srplr.nn.batches import Batch, Examples
+from srplr.nn.index import ItemIndex
+from srplr.nn.products import inner_products
 from srplr.settings import Settings
+
+BLOCK_ITEMS = 4096  # whose temporaries stay in the cache
 
 
 class Network(nn.Module):
@@ -43,10 +47,19 @@ class Network(nn.Module):
         """Logits [B, items] for non-empty histories."""
         raise NotImplementedError
 
-    def likeness(self, item: int) -> Tensor:
+    def queries(self, histories: Histories) -> Tensor:
+        """[B, D], for a network that has an `index`."""
+        raise NotImplementedError
+
+    @cached_property
+    def index(self) -> ItemIndex | None:
+        """Of the items' vectors, if they are many and the logits are their inner products."""
+        return None
+
+    def likeness(self, item: int) -> Array:
         """[items]: the cosine of each item's vector to this one's."""
-        vectors = self.unit_vectors
-        return vectors @ vectors[item]
+        vectors = torch.from_numpy(self.unit_vectors)
+        return inner_products(vectors[item : item + 1], vectors)[0].numpy()
 
     def taste(self, histories: Histories) -> Beta | None:
         """Each history's Beta embedding, if the network has logic."""
@@ -59,17 +72,22 @@ class Network(nn.Module):
         return self.table(items)
 
     @cached_property
-    def unit_vectors(self) -> Tensor:
-        return self.for_all_items(partial(nn.functional.normalize, dim=1))
+    def unit_vectors(self) -> Array:
+        return self.for_all_items(partial(nn.functional.normalize, dim=1)).cpu().numpy()
 
     @torch.no_grad()
-    def for_all_items(self, of: Callable[[Tensor], Tensor]) -> Tensor:
-        blocks = torch.arange(self.n_items, device=self.device).split(65_536)
-        return torch.cat([of(self.rows(items)) for items in blocks])
+    def for_all_items(self, of: Callable[[Tensor], Tensor], spare_columns: int = 0) -> Tensor:
+        """[items, ·]: a function of the items' rows."""
+        every = torch.arange(self.n_items, device=self.device)
+        first = of(self.rows(every[:1]))
+        table = first.new_empty(self.n_items, first.shape[1] + spare_columns)
+        for items, part in zip(every.split(BLOCK_ITEMS), table.split(BLOCK_ITEMS), strict=True):
+            part[:, : first.shape[1]] = of(self.rows(items))
+        return table
 
     def train(self, mode: bool = True) -> Self:
         """Also drops what was computed from the weights."""
-        for name in ("unit_vectors", "catalogue", "described_rows"):
+        for name in ("unit_vectors", "catalogue", "described_rows", "index", "saved_index"):
             self.__dict__.pop(name, None)
         return super().train(mode)
 

@@ -53,8 +53,10 @@ class LogicHead(nn.Module):
 
         `negated` holds further NOT operands: their rows [T, k, d], and which are real [T, k].
         """
-        items = self.embed(self.drop(rows))
-        operands = Beta.split(items.joined.lerp((~items).joined, packed.disliked[..., None]))
+        operands = self.embed(self.drop(rows))
+        if not packed.all_liked:
+            mixed = operands.joined.lerp((~operands).joined, packed.disliked[..., None])
+            operands = Beta.split(mixed)
         prefixes = self.reach(packed) @ weighted_terms(operands, self.attention)
         total = prefixes.flatten(0, 1).index_select(0, cells)
         if negated is not None:

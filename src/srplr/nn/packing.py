@@ -23,6 +23,7 @@ class Packed:
     users: Tensor  # int64 [R, W]: the user's code plus 1, or 0 for anyone else
     types: Tensor | None = None  # int64 [R, W]
     gaps: Tensor | None = None  # int64 [R, W]: the bucket of the time until the next event
+    all_liked: bool = False  # known without reading `disliked`
 
     @cached_property
     def ages(self) -> Tensor:
@@ -45,8 +46,10 @@ def pack(histories: Histories, device: torch.device, rounded: bool = False) -> t
     columns = source.items, source.liked, source.types, source.times
     rows = histories.starts, histories.ends, histories.users.astype(np.int64), histories.at
     cells, first_cells = _lay_out(*columns, *rows, rounded)
-    items, positions, disliked, *others = torch.from_numpy(cells).to(device, non_blocking=True)
-    return Packed(items, positions, disliked.float(), *others), first_cells
+    tensor = torch.from_numpy(cells).to(device, non_blocking=True)
+    items, positions, disliked, users, types, gaps = tensor.unbind()
+    packed = Packed(items, positions, disliked.float(), users, types, gaps, not cells[2].any())
+    return packed, first_cells
 
 
 @kernel

@@ -8,15 +8,16 @@ from torch import Tensor, nn
 from srplr.data.events import TYPE_CODES, Histories
 from srplr.errors import SettingsError
 from srplr.logic import Beta
-from srplr.nn.base import Network
+from srplr.nn.base import BLOCK_ITEMS, Network
 from srplr.nn.batches import Batch, Examples
 from srplr.nn.content import ContentTower
 from srplr.nn.encoders import encoder_named
 from srplr.nn.exposure import PERIODS
+from srplr.nn.index import ItemIndex, is_indexed
 from srplr.nn.logic_heads import HEADS
 from srplr.nn.losses import full_softmax_loss, sampled_softmax_loss
 from srplr.nn.packing import GAP_BUCKETS, Packed, pack
-from srplr.nn.products import inner_products, laid_out
+from srplr.nn.products import inner_products
 from srplr.settings import Settings
 
 ID_DROPOUT = 0.4  # share of items that a step knows by their content alone, as new ones are
@@ -117,7 +118,7 @@ class SRPLR(Network):
 
     @cached_property
     def described_rows(self) -> Tensor:
-        blocks = torch.arange(self.n_items, device=self.device).split(65_536)
+        blocks = torch.arange(self.n_items, device=self.device).split(BLOCK_ITEMS)
         return torch.cat([self._described(items) for items in blocks])
 
     def _described(self, items: Tensor) -> Tensor:
@@ -141,7 +142,10 @@ class SRPLR(Network):
         return self.encode(*self._pack(histories))
 
     def score(self, histories: Histories) -> Tensor:
-        return inner_products(self.read(histories)[0], self.catalogue)
+        return inner_products(self.queries(histories), self.catalogue)
+
+    def queries(self, histories: Histories) -> Tensor:
+        return self.read(histories)[0]
 
     def taste(self, histories: Histories) -> Beta | None:
         return self.read(histories)[1]
@@ -149,10 +153,18 @@ class SRPLR(Network):
     @cached_property
     def catalogue(self) -> Tensor:
         """Every item's vector, kept until the mode next changes."""
-        vectors = self.for_all_items(self.item_vectors)
+        vectors = self.for_all_items(self.item_vectors, spare_columns=self.exposure is not None)
         if self.exposure is not None:
-            vectors = torch.cat([vectors, self.exposure[:, None]], dim=1)
-        return laid_out(vectors)
+            vectors[:, -1] = self.exposure
+        return vectors
+
+    @cached_property
+    def index(self) -> ItemIndex | None:
+        if self.device.type != "cpu" or not is_indexed(self.n_items):
+            return None
+        prominence = self.catalogue.norm(dim=1) if self.exposure is None else self.exposure
+        saved = self.__dict__.pop("saved_index", None)
+        return ItemIndex(self.catalogue.numpy(), prominence.numpy(), saved)
 
     def prepare(self, examples: Examples) -> None:
         if self.exposure is not None:
@@ -179,9 +191,9 @@ class SRPLR(Network):
 
     def _features(self, rows: Tensor, packed: Packed, cells: Tensor) -> Tensor:
         assert self.encoder
-        rows = rows.addcmul(
-            packed.disliked[..., None], self.dislike_shift.addcmul(rows, self.dislike_gain)
-        )
+        if self.training or not packed.all_liked:  # processes must all have every gradient
+            shift = self.dislike_shift.addcmul(rows, self.dislike_gain)
+            rows = rows.addcmul(packed.disliked[..., None], shift)
         if self.context is not None:
             rows = rows + self.context(packed)
         if self.product_type == torch.bfloat16 and (rows.is_cuda or self.encoder.few_shapes):

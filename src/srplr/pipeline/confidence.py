@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
 
 from srplr.data.events import Array
 
@@ -40,7 +39,7 @@ class Calibration:
 
     def __call__(self, log_chances: Array) -> Array:
         listed = np.isfinite(log_chances).any(1)
-        return expit(_inputs(log_chances) @ self.weights) * listed
+        return _sigmoid(_inputs(log_chances) @ self.weights) * listed
 
 
 def logistic_fit(inputs: Array, hits: Array, prior: Array) -> Array:
@@ -49,13 +48,18 @@ def logistic_fit(inputs: Array, hits: Array, prior: Array) -> Array:
     def cost(weights: Array) -> tuple[float, Array]:
         logits, offset = inputs @ weights, weights - prior
         loss = (np.logaddexp(0, logits) - hits * logits).sum() + _PRIOR_WEIGHT * offset @ offset / 2
-        return loss, (expit(logits) - hits) @ inputs + _PRIOR_WEIGHT * offset
+        return loss, (_sigmoid(logits) - hits) @ inputs + _PRIOR_WEIGHT * offset
 
     return minimize(cost, prior, jac=True, method="L-BFGS-B").x
 
 
+def _sigmoid(logits: Array) -> Array:
+    return 0.5 + 0.5 * np.tanh(logits / 2)
+
+
 def _inputs(log_chances: Array) -> Array:
-    mass = np.exp(log_chances.clip(max=5)).sum(1).clip(1e-9, 20)
-    length = np.isfinite(log_chances).sum(1).clip(1, max(LENGTHS))
+    mass = np.minimum(np.exp(np.minimum(log_chances, 5)).sum(1), 20)
+    length = np.minimum(np.isfinite(log_chances).sum(1), max(LENGTHS))
     # exp(mass) − 1 is the odds of at least one hit where `mass` are expected.
-    return np.stack([np.ones(len(mass)), np.log(np.expm1(mass)), np.log(length / 10)], axis=1)
+    odds = np.expm1(np.maximum(mass, 1e-9))
+    return np.log([np.full(len(mass), np.e), odds, np.maximum(length, 1) / 10]).T

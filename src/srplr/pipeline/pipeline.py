@@ -10,10 +10,11 @@ from srplr.data.events import Array, Events, Histories
 from srplr.data.log import Log
 from srplr.logic import Beta
 from srplr.pipeline.ranker import NO_HISTORY, PRIOR, Ranker
-from srplr.signals.base import Signal, per_item, stacked, with_room
-from srplr.signals.pool import Pool
+from srplr.signals.base import Signal, per_item, picked, stacked, with_room
+from srplr.signals.pool import NO_ITEM, Pool, greatest
 
 POOL = 100  # candidates that the prior picks for a ranker
+SPARE = 180  # more are drawn by the counted prior than are wanted, since an index adds to it
 OWN_COLUMNS = (PRIOR, "best_prior", "history_length", NO_HISTORY)
 
 
@@ -63,13 +64,9 @@ class Pipeline:
         return self.scoring(histories).scores(candidates)
 
     def likeness(self, item: int) -> dict[str, Array]:
-        """Each item's likeness to this one [items], by each signal that can tell."""
+        """By each signal that can tell: the likeness to this one of the items that it has met."""
         found = {name: signal.likeness(item) for name, signal in self.signals.items()}
-        return {
-            name: np.pad(values, (0, self.n_items - len(values)))
-            for name, values in found.items()
-            if values is not None
-        }
+        return {name: values for name, values in found.items() if values is not None}
 
     def taste(self, histories: Histories) -> Beta | None:
         tastes = (signal.taste(histories) for signal in self.signals.values())
@@ -91,17 +88,22 @@ class Scoring:
         histories = histories.widened(pipeline.n_items)
         self._pipeline, self.histories = pipeline, histories
         self.views = [signal.view(histories) for signal in pipeline.signals.values()]
+        self._indexed = [view for view in self.views if view.indexed]
         if kindred := next(filter(None, (view.kindred() for view in self.views)), None):
             for view in self.views:
                 view.borrow(kindred)
 
     @cached_property
     def prior(self) -> Array:
-        """[B, items]."""
+        """[B, items], without the part of an indexed view."""
         prior = np.zeros((len(self.histories), self.histories.source.n_items), np.float32)
         for view in self.views:
             view.add_prior(prior)
         return prior
+
+    def prior_at(self, items: Array) -> Array:
+        """[B, P]: the whole prior."""
+        return sum((view.prior_at(items) for view in self._indexed), picked(self.prior, items))
 
     def empty_pool(self, mask_seen: bool, bias: Array | None = None) -> Pool:
         """A history's dislikes are always barred; with `mask_seen`, all its items are.
@@ -121,16 +123,16 @@ class Scoring:
     def pool(self, k: int, mask_seen: bool, bias: Array | None = None) -> Pool:
         """The candidates for a list of k."""
         pool = self.empty_pool(mask_seen, bias)
-        pool.offer(self.prior, max(k, POOL) if self._pipeline.ranker else k)
+        self._offer_by_prior(pool, max(k, POOL) if self._pipeline.ranker else k)
         for view in self.views if self._pipeline.ranker else ():
             view.propose(pool)
         return pool
 
     def inputs(self, candidates: Array) -> Array:
         """[B, P, columns]."""
-        best, lengths = self.prior.max(1, keepdims=True), self.histories.lengths[:, None]
+        best, lengths = self._best_prior, self.histories.lengths[:, None]
         # Strong evidence can lift the sum far above a log-probability, so it is shifted.
-        prior = np.take_along_axis(self.prior, candidates, 1) - np.logaddexp(0, best + 1)
+        prior = self.prior_at(candidates) - np.logaddexp(0, best + 1)
         own = stacked(
             candidates, prior, np.arcsinh(best), np.log(np.maximum(lengths, 1)), lengths == 0
         )
@@ -143,9 +145,40 @@ class Scoring:
     def scores(self, candidates: Array) -> Array:
         """[B, P]: the log of each candidate's chance to come next."""
         if (ranker := self._pipeline.ranker) is None:
-            return np.take_along_axis(self.prior, candidates, 1).astype(float)
+            return self.prior_at(candidates).astype(float)
         chances = ranker(self.inputs(candidates), self._pipeline.column_names)
         return chances.astype(float) - self.penalty(candidates)
+
+    @cached_property
+    def _best_prior(self) -> Array:
+        """[B, 1]."""
+        if not self._indexed:
+            return self.prior.max(1, keepdims=True)
+        items = np.hstack(
+            [self._counted_leaders[:, :20], *(v.shortlist(1, None) for v in self._indexed)]
+        )
+        return np.where(items == NO_ITEM, -np.inf, self.prior_at(items)).max(1, keepdims=True)
+
+    @cached_property
+    def _counted_leaders(self) -> Array:
+        return greatest(self.prior, POOL + SPARE)
+
+    def _offer_by_prior(self, pool: Pool, count: int) -> None:
+        if not self._indexed:
+            pool.offer(self.prior, count)
+            return
+        bias, depth, sets = pool.bias, count + SPARE, list[Array | None]([None])
+        if bias is not None:  # an index cannot add it, but can search what it allows, and favours
+            allowed, favoured = bias > -np.inf, bias > bias.max() - 0.5
+            alike = np.count_nonzero(favoured) == np.count_nonzero(allowed)
+            sets = [allowed] if alike else [allowed, favoured]
+        found = (view.shortlist(count, among) for view in self._indexed for among in sets)
+        usual = bias is None and count + self.histories.lengths.max() < POOL + SPARE / 2
+        items = np.hstack(
+            [self._counted_leaders if usual else pool.best(self.prior, depth), *found]
+        )
+        values = self.prior_at(items) + (0 if bias is None else bias[items])
+        pool.offer_in_order(picked(items, np.argsort(-values, kind="stable")), count)
 
 
 def widened_bias(bias: Array, n_items: int) -> Array:

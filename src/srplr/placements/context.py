@@ -11,6 +11,7 @@ from srplr.placements.conditions import Conditions
 from srplr.placements.lift import Lift
 from srplr.placements.likeness import Likeness
 from srplr.placements.lookup import Lookup
+from srplr.placements.operators import without_popularity
 from srplr.recipes.state import State
 
 NEW_DAYS, NEW_SHARE = 7, 0.05  # an item is new for so long, or for this share of the log if less
@@ -33,18 +34,18 @@ class Context:
         self.counts: Counts = earlier.counts if earlier and same_events else Counts(live)
         self.likeness = Likeness(self.counts.lift, log.catalogue, self.pipeline.likeness)
 
-    def ages(self) -> Array:
-        """[items]: days from an item's first stored event to the newest event; 0 without any."""
-        ages = np.zeros(len(self.catalogue), np.float32)
-        launches = self.counts.launches
-        ages[: len(launches)] = (self.live.clock - launches.clip(max=self.live.clock)) / DAY
-        if not self.live.log.dated:  # nothing is known of age but that an item has no events
-            ages[: len(launches)] = np.where(launches > self.live.clock, 0, np.inf)
-        return ages
+    def ages(self, items: Array | None = None) -> Array:
+        """Of these items or all: days from the first stored event to the newest; 0 without any."""
+        launches, clock = self.counts.launches, self.live.clock
+        items = np.arange(len(self.catalogue)) if items is None else items
+        first = launches.take(items, mode="clip")
+        # Without dates, nothing is known of age but that an item has no events.
+        ages = (clock - np.minimum(first, clock)) / DAY if self.live.log.dated else np.inf
+        return np.where((items >= len(launches)) | (first > clock), 0, ages).astype(np.float32)
 
-    def is_new(self) -> Array:
-        """[items]: without stored events, or only just launched."""
-        return self.ages() <= min(NEW_DAYS, NEW_SHARE * self.counts.days)
+    def is_new(self, items: Array | None = None) -> Array:
+        """Without stored events, or only just launched."""
+        return self.ages(items) <= min(NEW_DAYS, NEW_SHARE * self.counts.days)
 
 
 class Counts:
@@ -70,10 +71,11 @@ class Counts:
         return np.sort(times[:: len(times) // 100_000 + 1])
 
     @cached_property
-    def usual_likes(self) -> float:
-        """The mean number of likes of an item that has any."""
+    def unpopularity(self) -> Array:
+        """[stored items]: see `without_popularity`. Usual is the mean of those with any likes."""
         likes = self.events.popularity
-        return max(float(likes.sum() / max(np.count_nonzero(likes), 1)), 1.0)
+        usual = max(float(likes.sum() / max(np.count_nonzero(likes), 1)), 1.0)
+        return without_popularity(likes, usual)
 
     @property
     def days(self) -> float:

@@ -8,6 +8,7 @@ import numpy as np
 
 from srplr.data.catalogue import Catalogue
 from srplr.data.events import Array
+from srplr.nn.index import LARGE_CATALOGUE
 from srplr.pausing import pause
 from srplr.placements.lift import Effort, Lift
 
@@ -64,8 +65,11 @@ class Likeness:
         return self._like_set(members.astype(np.int64).tobytes(), quick)
 
     def _neighbours(self, item: int, quick: bool = False) -> Neighbours:
-        """`quick` reads fewer events and makes no pass over the catalogue."""
-        if quick:
+        """`quick` reads fewer events and makes no pass over the catalogue. Nor is one made over
+        a large catalogue, unless the item has too few takers for a lift.
+        """
+        takers = self.lift.takers[item : item + 1].sum()
+        if quick or (len(self._catalogue) > LARGE_CATALOGUE and takers >= FEW_TAKERS):
             items, values = self.lift.of(np.array([item]), QUICK)
         else:
             likeness = self._above_usual(self._blend(np.array([item]), [item], USUAL))

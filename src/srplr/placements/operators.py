@@ -3,12 +3,20 @@
 import numpy as np
 
 from srplr.data.events import Array
+from srplr.jit import kernel
 
 PULL, PUSH, TWIN = 20.0, 28.0, 4.0  # in nats
 FLOOR = 0.1  # the closeness that every item is granted, so that AND still ranks what fits one side
 FOCUS = 2.0  # a power of closeness: a dislike bears mostly on its nearest items
 HOLD = 0.4  # of a query's pull, with which the likes keep their hold against a close dislike
 POPULARITY = 2.0  # times the log of an item's likes, taken out of the model's score
+
+
+@kernel
+def require(bias: Array, passes: Array) -> None:
+    """Bar the items that fail a test, in place."""
+    for item in range(len(bias)):
+        bias[item] = bias[item] if passes[item] else np.float32(-np.inf)
 
 
 def pull(closeness: Array) -> Array:

@@ -10,6 +10,7 @@ from srplr.pausing import pause
 from srplr.pipeline.pipeline import POOL, Scoring, widened_bias
 from srplr.pipeline.threads import for_each
 from srplr.pipeline.top import NO_ITEM, Lists, best_of, tiles
+from srplr.placements import operators
 from srplr.placements.context import Context
 from srplr.placements.selection import Queue, Refill, Selection
 from srplr.placements.steering import Branch, Steering
@@ -130,11 +131,13 @@ class _Tile:
         named, unknown_ids = set(self._steering.ignored), self._histories.unknown_ids
         if branch.bias is None and barred is None and named.isdisjoint(unknown_ids):
             return None
+        if barred is None and branch.bias is not None and len(branch.bias) == self._width:
+            return branch.bias
         bias = np.zeros(self._width, np.float32)
         known, unknown = bias[: len(self._context.catalogue)], bias[len(self._context.catalogue) :]
         known[:] = 0 if branch.bias is None else widened_bias(branch.bias, len(known))
         if barred is not None:
-            known[barred] = -np.inf
+            operators.require(known, ~barred)
         closed = self._steering.restricted or barred is not None or self._steering.source != "next"
         unknown[[closed or name in named for name in unknown_ids]] = -np.inf
         return bias

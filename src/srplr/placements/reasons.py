@@ -89,7 +89,7 @@ class Explainer:
             (cause, amount), ids = liked[0], self._catalogue.ids
             text = f"Because you liked {self._catalogue.label(cause)}"
             yield Reason("event", text, ids[cause], round(amount, 4))
-        if self._is_new[item]:
+        if self._context.is_new(np.array(item)):
             yield self._novelty(item)
         people = evidence.people_if_trending(self._context, item, int(self._history.at[0]))
         if people >= FEWEST_PEOPLE:
@@ -163,7 +163,11 @@ class Explainer:
         people = int(takers[item]) if item < len(takers) else 0
         if people < FEWEST_PEOPLE:
             return Reason("popular", "Little known so far")
-        popular = "Popular: chosen" if (takers > people).mean() < POPULAR_SHARE else "Chosen"
+        popular = (
+            "Popular: chosen"
+            if np.count_nonzero(takers > people) < POPULAR_SHARE * len(takers)
+            else "Chosen"
+        )
         return Reason("popular", f"{popular} by {people:,} people", count=people)
 
     def _effect(self, cause: int, amount: float) -> Reason:
@@ -193,10 +197,6 @@ class Explainer:
     @cached_property
     def _closeness_to_likes(self) -> Array:
         return self._steering.closeness_to_likes(self._history)
-
-    @cached_property
-    def _is_new(self) -> Array:
-        return self._context.is_new()
 
     @cached_property
     def _cart_chances(self) -> list[Array]:

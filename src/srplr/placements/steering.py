@@ -147,10 +147,11 @@ class Steering:
             if where is not None and where != "":
                 masks.append(conditions.matching(where, "where"))
         for mask in masks:
-            self._bias()[~mask], self.restricted = -np.inf, True
+            operators.require(self._bias(), mask)
+            self.restricted = True
         for where, factor in request.boost.items():
             self.boosts[where] = conditions.matching(where, "boost")
-            self._bias()[self.boosts[where]] += np.log(factor)
+            self._bias()[:] += self.boosts[where] * np.float32(np.log(factor))
         if request.max_per_category and not self._context.catalogue.category_column:
             raise RequestError(
                 "max_per_category", "The model has no categories. Fit it with --items."
@@ -187,11 +188,13 @@ class Steering:
             if isinstance(meant, Soft):
                 sides[wanted][operand if meant.item is None else meant.item] = meant
             else:
-                bias[~self._context.conditions.test(meant, wanted, "query")] = -np.inf
+                operators.require(bias, self._context.conditions.test(meant, wanted, "query"))
         pulling, pushing = (sorted(sides[w].values(), key=lambda s: s.label) for w in (True, False))
         floor = operators.pull(np.zeros(1, np.float32))
         if pulling:
-            bias += floor + self._unpopularity(np.arange(n_items))
+            unpopularity = self._context.counts.unpopularity
+            bias += floor
+            bias[: len(unpopularity)] += unpopularity
         for soft in pulling:
             if soft.members is not None and not len(soft.members):
                 raise RequestError("query", f"No item matches '{soft.label}'.")
@@ -220,8 +223,8 @@ class Steering:
         return repelled
 
     def _unpopularity(self, items: Array) -> Array:
-        likes = self._context.lookup.popularity(items)
-        return operators.without_popularity(likes, self._context.counts.usual_likes)
+        stored = self._context.counts.unpopularity
+        return stored.take(items, mode="clip") * (items < len(stored))
 
     def _codes(self, names: Sequence[str], every_match: bool = False) -> list[int]:
         if not names:

@@ -76,6 +76,7 @@ def fit_on_replay(log: Log, settings: Settings, training: Training) -> State:
                 counts.observe(*events.around(np.sort(period), until_newest=True))
             _play(pipeline, events, period, (general, targets), mask_seen, rng)
             first, last = events.times[period[[0, -1]]]
+            del past  # before its successor takes as much memory
             past = replace(log, events=events.select(events.times <= last))
             try:
                 for signal in signals if not record.fault else ():

@@ -44,6 +44,9 @@ class View:
     Item codes run up to `histories.source.n_items`, which may be more than the signal has met.
     """
 
+    # Scoring every item would be slow, so `shortlist` and `prior_at` stand in for `add_prior`.
+    indexed = False
+
     def __init__(self, signal: Any, histories: Histories) -> None:
         self.signal, self.histories = signal, histories
 
@@ -55,6 +58,13 @@ class View:
 
     def add_prior(self, prior: Array) -> None:
         """Add to [B, items]. The sum picks most candidates, and ranks them if no ranker does."""
+
+    def shortlist(self, count: int, among: Array | None) -> Array:
+        """[B, M]: items that hold nearly all the `count` with the best prior, where `among` is true."""
+        raise NotImplementedError
+
+    def prior_at(self, items: Array) -> Array:
+        raise NotImplementedError
 
     def propose(self, pool: Pool) -> None:
         """Offer candidates that the prior might miss."""
@@ -165,6 +175,11 @@ def with_room(table: Array, n_items: int, blank: float = 0) -> Array:
 def per_item(table: Array, n_items: int) -> Array:
     """A `with_room` table for exactly these items."""
     return with_room(table, n_items - 1, table.flat[-1])[..., :n_items]
+
+
+def picked(values: Array, places: Array) -> Array:
+    """[B, P]: each row's values at its own places."""
+    return values[np.arange(len(places))[:, None], places]
 
 
 def stacked(candidates: Array, *columns: Array | float) -> Array:

@@ -25,7 +25,7 @@ from srplr.jit import kernel
 from srplr.settings import Settings
 from srplr.settings.parts import ContentSettings
 from srplr.signals import item_rows
-from srplr.signals.base import Kindred, Signal, Training, View, per_item, with_room
+from srplr.signals.base import Kindred, Signal, Training, View, per_item, picked, with_room
 from srplr.signals.pool import NO_ITEM, Pool, greatest
 
 REACH, RETRIEVING, FADE = 20, 6, 0.7  # events compared; those that fetch candidates; per event
@@ -89,10 +89,16 @@ class Content(Signal):
     def likeness(self, item: int) -> Array | None:
         if item >= self.table.shape[0]:
             return None
-        cells = slice(*self.table.indptr[item : item + 2])
-        own, vector = self.table.data[cells], self.vectors[item]
-        total = self.postings[:, self.table.indices[cells]] @ own + self.vectors @ vector
+        total = (
+            self.vectors @ self.vectors[item] if self.widths else np.zeros(len(self.vectors), "f4")
+        )
+        self.add_likeness(np.array([[item]]), total[None], len(total))
         return total / total[item] if total[item] else None
+
+    def add_likeness(self, items: Array, scores: Array, most_postings: int) -> None:
+        """To scores [B, items], by the terms of each row's fading items [B, ·]."""
+        rows, columns = ((m.indptr, m.indices, m.data) for m in (self.table, self.postings))
+        _add_likeness(*rows, *columns, items, scores, most_postings)
 
     def state(self) -> dict[str, Array]:
         weights = {f"weights.{k}": np.asarray(getattr(self.weights, k)) for k in _WEIGHTS}
@@ -130,13 +136,12 @@ class _ContentView(View):
         if signal.widths:
             weights = ((newest >= 0) * FADE ** np.arange(RETRIEVING)).astype(np.float32)
             scores += np.einsum("be,bed->bd", weights, signal.vectors[newest]) @ signal.vectors.T
-        rows, columns = ((m.indptr, m.indices, m.data) for m in (signal.table, signal.postings))
-        _add_likeness(*rows, *columns, newest, scores)
+        signal.add_likeness(np.ascontiguousarray(newest), scores, MOST_POSTINGS)
 
     def kindred(self) -> Kindred:
         items = greatest(self._likeness, KINDRED + RETRIEVING, 0.0)
         items[(items[..., None] == self._items[:, None]).any(-1)] = NO_ITEM
-        return Kindred(items, np.take_along_axis(self._likeness, items, 1) ** 2)
+        return Kindred(items, picked(self._likeness, items) ** 2)
 
     def propose(self, pool: Pool) -> None:
         pool.offer(self._likeness, OFFERED, 0.0)
@@ -162,12 +167,13 @@ def _add_likeness(
     posting_weights: Array,
     items: Array,
     scores: Array,
+    most_postings: int,
 ) -> None:
     for row in range(len(items)):
         for age, item in enumerate(items[row]):
             for cell in range(offsets[item], offsets[item + 1] if item >= 0 else 0):
                 start, end = posting_offsets[own_terms[cell]], posting_offsets[own_terms[cell] + 1]
-                if end - start <= MOST_POSTINGS:
+                if end - start <= most_postings:
                     weight = weights[cell] * np.float32(FADE**age)
                     for posting in range(start, end):
                         scores[row, postings[posting]] += weight * posting_weights[posting]

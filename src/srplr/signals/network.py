@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
 
 from srplr.data.events import Array, Events, Histories, tally
 from srplr.data.log import Log, tied_share
@@ -24,15 +23,14 @@ from srplr.settings.parts import (
     NetworkSettings,
     TrainingSettings,
 )
-from srplr.signals.base import Signal, Training, View, stacked
+from srplr.signals.base import Signal, Training, View
+from srplr.signals.network_views import ExactView, IndexedView
 
 UPDATE_EPOCHS, REHEARSAL = 2, 1.0  # old events trained on again, for each new one
 FEWEST_STEPS = 4  # in an epoch of an update: a few events are learned among more old ones
 REFIT_EVENTS = 3_000_000  # a larger log trains on with its held-out users and a sample of the rest
 FEWEST_RESUMED_STEPS = 50  # fewer take less time than to write a checkpoint
-COMPARED = 10  # events
-_FADES = np.float32(0.7) ** np.arange(1, COMPARED, dtype=np.float32)
-SEEN_COST, BLANK_COST = 6.0, 3.0
+SAMPLED_ITEMS = 1024
 
 
 class NetworkSignal(Signal):
@@ -95,16 +93,29 @@ class NetworkSignal(Signal):
             table.select(torch.from_numpy(kept_users))
 
     @cached_property
+    def known(self) -> Array:
+        """[items + 1]: whether the network knows anything of each item, and of any later one."""
+        return np.append(self.trained, False)
+
+    @cached_property
     def blank(self) -> Array:
-        """The items that the network knows nothing of."""
-        return np.flatnonzero(~self.trained)
+        return np.flatnonzero(~self.known[:-1])
+
+    @cached_property
+    def sample(self) -> tuple[Array, Array]:
+        """Some known items, and how many items each stands for. Popular ones are drawn more."""
+        items, exposure = np.flatnonzero(self.known), getattr(self.network, "exposure", None)
+        weights = np.ones(len(items)) if exposure is None else np.exp(exposure.numpy()[items])
+        totals = np.cumsum(weights, dtype=float)
+        drawn = totals.searchsorted((np.arange(SAMPLED_ITEMS) + 0.5) * totals[-1] / SAMPLED_ITEMS)
+        return items[drawn], (totals[-1] / SAMPLED_ITEMS / weights[drawn]).astype(np.float32)
 
     def view(self, histories: Histories) -> View:
-        return _NetworkView(self, histories)
+        index = self.network.index
+        return IndexedView(self, histories, index) if index else ExactView(self, histories)
 
     def likeness(self, item: int) -> Array | None:
-        known = item < self.network.n_items and item not in self.blank
-        return self.network.likeness(item).cpu().numpy() if known else None
+        return self.network.likeness(item) if self.known.take(item, mode="clip") else None
 
     @torch.inference_mode()
     def taste(self, histories: Histories) -> Beta | None:
@@ -118,12 +129,12 @@ class NetworkSignal(Signal):
         if histories.source.n_items <= self.network.n_items and not len(self.blank):
             return histories
         histories = histories.newest(4 * self.settings.max_history).copied()
-        items = histories.source.items
-        return histories.select((items < self.network.n_items) & ~np.isin(items, self.blank))
+        return histories.select(self.known.take(histories.source.items, mode="clip"))
 
     def state(self) -> dict[str, Array]:
         weights = {f"weights.{k}": v.cpu().numpy() for k, v in self.network.state_dict().items()}
-        return weights | {"trained": self.trained}
+        index = self.network.index.state if self.network.index else {}
+        return weights | {"trained": self.trained} | {f"index.{k}": v for k, v in index.items()}
 
     def restore(self, state: Mapping[str, Array], log: Log) -> None:
         weights = {
@@ -137,6 +148,8 @@ class NetworkSignal(Signal):
             self.network = self.build(len(self.trained), n_users[0])
         self.network.load_state_dict(weights, assign=True)
         self.network.eval()
+        saved = {k.removeprefix("index."): v for k, v in state.items() if k.startswith("index.")}
+        vars(self.network)["saved_index"] = saved
 
     @property
     def _user_tables(self) -> list[UserTable]:
@@ -160,7 +173,11 @@ class NetworkSignal(Signal):
     def _resize(self, n_items: int) -> None:
         self.network.resize(n_items)
         self.trained = np.pad(self.trained, (0, self.network.n_items - len(self.trained)))
-        self.__dict__.pop("blank", None)
+        self._drop_caches()
+
+    def _drop_caches(self) -> None:
+        for name in ("known", "blank", "sample"):
+            self.__dict__.pop(name, None)
 
     def _meet(self, events: Events) -> None:
         """Make room, and start each new item at half the mean of the items beside its events."""
@@ -191,7 +208,7 @@ class NetworkSignal(Signal):
         device = cluster.pick_device(training.device)
         cluster.join(device)
         network = self.network.to(device)
-        self.__dict__.pop("blank", None)
+        self._drop_caches()
         return train(
             network,
             examples,
@@ -206,55 +223,3 @@ class NetworkSignal(Signal):
 
 def _has_events(events: Events) -> Array:
     return tally(events.items, events.n_items) > 0
-
-
-class _NetworkView(View):
-    def __init__(self, signal: NetworkSignal, histories: Histories) -> None:
-        super().__init__(signal, histories)
-        readable, width = signal.readable(histories), histories.source.n_items
-        self._rows = np.flatnonzero(readable.lengths)
-        self._floor = -math.log(max(len(signal.trained) - len(signal.blank), 1)) - BLANK_COST
-        if len(self._rows):
-            with torch.inference_mode():
-                logits = signal.network.score(readable[self._rows]).cpu()
-                if signal.settings.get("unseen_negatives"):  # so it has not learned to lower them
-                    rows, events = readable[self._rows].events()
-                    logits.numpy()[rows, readable.source.items[events]] -= SEEN_COST
-                logits.numpy()[:, signal.blank] = -np.inf
-                known = logits.log_softmax(1).numpy()
-            known[:, signal.blank] = self._floor
-            if known.shape == (len(histories), width):
-                self._log_chances = known
-                return
-        self._log_chances = np.full((len(histories), width), self._floor, np.float32)
-        self._log_chances[histories.lengths == 0] = 0  # leaves those to popularity
-        if len(self._rows):
-            self._log_chances[self._rows, : known.shape[1]] = known
-
-    def add_prior(self, prior: Array) -> None:
-        prior += self._log_chances
-
-    def describe(self, candidates: Array) -> Array:
-        chances, trained = self._log_chances, self.signal.trained
-        best = np.zeros((len(chances), 1), np.float32)
-        best[self._rows, 0] = chances.max(1)[self._rows]
-        own = np.take_along_axis(chances, candidates, 1)
-        own[self.histories.lengths == 0] = self._floor
-        untrained = ~trained.take(candidates, mode="clip") | (candidates >= len(trained))
-        exposure = getattr(self.signal.network, "exposure", None)
-        lift = 0 if exposure is None else own - exposure.cpu().numpy().take(candidates, mode="clip")
-        return stacked(candidates, own, best, untrained, lift, *self._likeness(candidates))
-
-    def _likeness(self, candidates: Array) -> tuple[Array, Array, Array]:
-        """Cosines of the items' vectors: to the last event, to earlier ones, and the greatest."""
-        vectors = self.signal.network.unit_vectors
-        items, real = self.histories.liked_by_age(COMPARED, len(vectors))
-        own, theirs = (
-            nn.functional.embedding(
-                torch.from_numpy(codes.clip(0, len(vectors) - 1)).to(vectors.device), vectors
-            )
-            for codes in (items, candidates)
-        )
-        cosines = (own @ theirs.mT).cpu().numpy() * real[..., None]  # [B, COMPARED, P]
-        cosines *= (candidates < len(vectors))[:, None]
-        return cosines[:, 0], _FADES @ cosines[:, 1:], cosines.max(1)

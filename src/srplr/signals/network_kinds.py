@@ -52,9 +52,9 @@ class SRPLRSignal(NetworkSignal):
             self._resize(len(catalogue))
 
     @cached_property
-    def blank(self) -> Array:
+    def known(self) -> Array:
         described = self.bags.described if self.bags else False
-        return np.flatnonzero(~(self.trained | described))
+        return np.append(self.trained | described, False)
 
     def as_vectors(self) -> "SRPLRSignal":
         return self

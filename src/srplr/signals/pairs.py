@@ -106,6 +106,9 @@ def _add(
             if slots[partners[pair]]:
                 _increase(values[pair], counts[slots[partners[pair]] - 1], now)
                 slots[partners[pair]], fresh = 0, fresh - 1
+        if fresh > keep and size + fresh > rows[ROOM, a]:
+            _drop_weakest(touched[:found], counts, slots, popularity, keep)
+            fresh = keep
         total = size + fresh
         if total <= rows[ROOM, a]:
             own_partners, own_values = partners[start : start + total], values[start:]
@@ -125,8 +128,8 @@ def _add(
             room = min(size + size // 2, keep + keep // 8) if rows[ROOM, a] else size
             if room > rows[ROOM, a]:
                 if used + room > len(partners):
-                    partners = np.concatenate((partners, np.zeros(used // 2 + room, np.int32)))
-                    values = np.concatenate((values, np.zeros((used // 2 + room, 4), np.float32)))
+                    partners = np.concatenate((partners, np.zeros(used // 8 + room, np.int32)))
+                    values = np.concatenate((values, np.zeros((used // 8 + room, 4), np.float32)))
                 start, used, rows[ROOM, a] = used, used + room, room
             partners[start : start + size], values[start : start + size] = own_partners, own_values
         rows[START, a], rows[SIZE, a] = start, size
@@ -146,6 +149,28 @@ def _strongest(partners: Array, values: Array, popularity: Array, now: float, ke
     weakness = np.empty(len(partners), np.float32)
     for pair, b in enumerate(partners):
         near, far, back, recent = values[pair]
-        strength = np.expm1(near) + np.expm1(far) + np.expm1(back) / 2 + 4 * np.exp(recent - now)
-        weakness[pair] = -strength / np.sqrt(np.sqrt(popularity[b]))
+        counts = np.expm1(near), np.expm1(far), np.expm1(back), np.exp(recent - now)
+        weakness[pair] = -_strength(*counts, popularity[b])
     return np.argpartition(weakness, keep - 1)[:keep]
+
+
+@kernel
+def _drop_weakest(
+    touched: Array, counts: Array, slots: Array, popularity: Array, keep: int
+) -> None:
+    """Of the partners that still have a slot, all but `keep`, before logarithms are taken."""
+    weakness = np.zeros(len(touched), np.float32)
+    for slot, b in enumerate(touched):
+        near, far, back, recent = counts[slot]
+        weakness[slot] = -_strength(near, far, back, recent, popularity[b]) if slots[b] else np.inf
+    bar = np.partition(weakness, keep - 1)[keep - 1]
+    ties = keep - np.count_nonzero(weakness < bar)
+    for slot, b in enumerate(touched):
+        ties -= weakness[slot] == bar
+        if weakness[slot] > bar or (weakness[slot] == bar and ties < 0):
+            slots[b] = 0
+
+
+@kernel
+def _strength(near: float, far: float, back: float, recent: float, popularity: float) -> float:
+    return (near + far + back / 2 + 4 * recent) / np.sqrt(np.sqrt(popularity))

@@ -1,11 +1,14 @@
 """The candidates of a batch of requests, which signals fill in turn."""
 
+from functools import cached_property
+
 import numpy as np
 
 from srplr.data.events import Array
 from srplr.jit import kernel
 
-NO_ITEM = -1
+NO_ITEM, NEVER = -1, -1e30  # the latter is the log of a count of nothing
+FEW_ITEMS = 15_000  # are quicker to look up than to find among many
 _NO_BIAS, _ALL_ALLOWED = np.zeros(0, np.float32), np.zeros((1, 0), bool)
 
 
@@ -28,6 +31,47 @@ class Pool:
         """Add the first `count` of each row's items [B or 1, M] that may be offered."""
         count = min(count, self._allowed.shape[1])
         self._offers.append(_take_first(np.atleast_2d(items), self._bias, self._allowed, count))
+
+    def offer_leaders(self, scores: Array, leaders: Array, count: int, barred: int) -> bool:
+        """`offer` without a pass over scores [items], whose greatest are at `leaders`, in order.
+
+        It also tries the items with the greatest bias, and declines if any other could still win.
+        A row may bar up to `barred` items.
+        """
+        needed = count + barred + sum(offer.shape[1] for offer in self._offers)
+        if self.bias is None:
+            ordered = leaders if needed <= len(leaders) else None
+        elif len(leaders) and len(self.bias) > FEW_ITEMS:
+            ordered = self._proven(scores, leaders, needed)
+        else:
+            ordered = None
+        if ordered is not None:
+            self.offer_in_order(ordered, count)
+        return ordered is not None
+
+    def _proven(self, scores: Array, leaders: Array, needed: int) -> Array | None:
+        """Fagin's threshold: an item in neither list is no better than the last of both."""
+        top, items, other_bias = scores[leaders[0]], leaders, self._greatest_bias
+        if np.count_nonzero(self._bias[leaders] == other_bias) < needed:
+            favoured, other_bias = self._favoured
+            favoured = favoured[favoured < len(scores)]
+            items = np.append(favoured, leaders[self._bias[leaders] <= other_bias])
+        values = scores[items] - top + self._bias[items]
+        best = greatest(values, needed, NEVER / 2)[0]
+        worst = -np.inf if best[-1] == NO_ITEM else values[best[-1]]
+        proven = worst >= scores[leaders[-1]] - top + other_bias
+        return items[best[best != NO_ITEM]] if proven else None
+
+    @cached_property
+    def _greatest_bias(self) -> float:
+        return self._bias.max()
+
+    @cached_property
+    def _favoured(self) -> tuple[Array, float]:
+        """A few items, whose bias is over some value, and that value."""
+        sample = np.sort(self._bias[:: len(self._bias) // 1000 + 1])
+        least = sample[-1 - len(sample) * FEW_ITEMS // len(self._bias)]
+        return np.flatnonzero(self._bias > least), least
 
     def best(self, scores: Array, count: int, floor: float = -np.inf) -> Array:
         """[B, count]: what `offer` would add."""
@@ -101,8 +145,8 @@ def _best(scores: Array, bias: Array, allowed: Array, count: int, floor: float) 
         for start in range(0, size, groups):
             if ties == count:
                 chosen, ties = np.flatnonzero(maxima > bar), count + 1
-            for group in chosen:
-                item = start + group
+            for offset in chosen:
+                item = start + offset
                 if item < size and own[item] > lowest:
                     value = own[item] + bias[item] if len(bias) else own[item]
                     wanted = value > bar or (value == bar and ties < count)

@@ -95,7 +95,8 @@ class Rules(Signal):
             pairs = spans(self.rows[START], self.rows[START] + sizes)[1]
             self.partners, self.values = self.partners[pairs], self.values[pairs]
             self.rows, self.used = np.stack([offsets_of(sizes)[:-1], sizes, sizes]), len(pairs)
-        _fit_eras(self.rows, self.partners, self.values, self.eras, sweeps)
+        far, back = (np.expm1(self.values[: self.used, column].copy()) for column in (FAR, BACK))
+        _fit_eras(self.rows, self.partners, far, back, self.eras, sweeps)
 
 
 def _keep(n_items: int) -> int:
@@ -115,7 +116,7 @@ class RulesView(View):
         signal, n_items = self.signal, self.histories.source.n_items
         own = signal.popularity, signal.eras, signal.now
         nothing = np.zeros((len(candidates), 0))
-        kindred = self._kindred or (nothing.astype(np.int64), nothing.astype(np.float32))
+        kindred = self._kindred or Kindred(nothing.astype(np.int64), nothing.astype(np.float32))
         return _describe(*self._arguments, *own, *kindred, candidates, n_items)
 
     @property
@@ -126,11 +127,12 @@ class RulesView(View):
 
 
 @kernel
-def _fit_eras(rows: Array, partners: Array, values: Array, eras: Array, sweeps: int) -> None:
+def _fit_eras(
+    rows: Array, partners: Array, far: Array, back: Array, eras: Array, sweeps: int
+) -> None:
     """Place items on a line along which people tend to move. It orders even two that no one took
     together. Least squares on era(B) − era(A) = 1 for each "A, then B", by Gauss–Seidel sweeps.
     """
-    far, back = np.exp(values[:, FAR]) - np.float32(1), np.exp(values[:, BACK]) - np.float32(1)
     for _ in range(sweeps):
         for a in range(rows.shape[1]):
             total, weight = 0.0, ERA_PRIOR

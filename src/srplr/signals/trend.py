@@ -8,7 +8,7 @@ from srplr.data.splits import target_types
 from srplr.jit import kernel
 from srplr.settings import Settings
 from srplr.signals.base import Signal, View, per_item, with_room
-from srplr.signals.pool import NO_ITEM, Pool, greatest
+from srplr.signals.pool import NEVER, NO_ITEM, Pool, greatest
 
 HALF_LIVES = (0.0002, 0.001, 0.005, 0.02, 0.1)  # as shares of the log's span
 SPEEDS = len(HALF_LIVES)
@@ -17,7 +17,7 @@ KINDS = ("all", "first", "target")
 HOURS, TASTE_REACH = 8, 20  # parts of a day; events
 FIRST, LAST, LIKES, FIRST_HOUR = range(4)  # rows of `facts`
 OFFERS = ((1, 2, 20), (1, 0, 10), (0, 3, 10), (1, 4, 10))  # kind, speed, candidates
-NEVER, LEADERS = -1e30, 1000
+LEADERS = 1500  # items whose order is kept, for each count
 LONG_PAUSE, SHORTENED_PAUSE = 0.25, 0.002  # as shares of the span
 
 _LIFTS = ("lift_0.02", "lift_0.1")
@@ -128,11 +128,10 @@ class _TrendView(View):
     def propose(self, pool: Pool) -> None:
         settings = self.signal.settings
         offers = OFFERS * settings.replay + ((2, 4, 20),) * bool(settings.target_events)
-        longest = self.histories.lengths.max(initial=0)  # a history may bar so many leaders
+        longest = self.histories.lengths.max(initial=0)  # a history may bar so many items
         for kind, speed, count in offers:
-            if pool.bias is None and longest < LEADERS // 2:
-                pool.offer_in_order(self.signal.leaders(kind, speed), count)
-            else:
+            leaders, sums = self.signal.leaders(kind, speed), self.signal.sums[kind, speed]
+            if not pool.offer_leaders(sums, leaders, count, longest):
                 pool.offer(self.signal.log_shares(kind, speed), count, NEVER / 2)
 
     def describe(self, candidates: Array) -> Array:

@@ -9,6 +9,7 @@ import re
 import secrets
 import shutil
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import TypeVar
@@ -61,17 +62,23 @@ def waited_for(folder: Path) -> AbstractContextManager[object]:
 
 def write(folder: Path, parts: Mapping[str, Callable[[Path], object]]) -> None:
     """Write each part, named like `weights.safetensors`, and then switch to them."""
-    token, files = secrets.token_hex(8), {}
+    token = secrets.token_hex(8)
     with writing(folder):
         # A new model is private. Permissions that its owner has since given it are kept.
         before = {m[1]: path for path in folder.iterdir() if (m := _PART.fullmatch(path.name))}
+
+        def write_part(name: str) -> dict[str, str]:
+            path = folder / name.replace(".", f"-{token}.")
+            like = before.get(name.partition(".")[0], before.get("histories"))
+            with replacing(path, like, PRIVATE) as partial:
+                parts[name](partial)
+                return {"name": path.name, "sha256": _digest(partial)}
+
         try:
-            for name, writer in parts.items():
-                path = folder / name.replace(".", f"-{token}.")
-                like = before.get(name.partition(".")[0], before.get("histories"))
-                with replacing(path, like, PRIVATE) as partial:
-                    writer(partial)
-                    files[name] = {"name": path.name, "sha256": _digest(partial)}
+            with (
+                ThreadPoolExecutor() as pool
+            ):  # one part is hashed while another waits for the disk
+                files = dict(zip(parts, pool.map(write_part, parts), strict=True))
             manifest = {"format": FORMAT, "format_version": FORMAT_VERSION, "files": files}
             with replacing(folder / MANIFEST, mode=PRIVATE) as partial:
                 partial.write_text(json.dumps(manifest, indent=1), encoding="utf-8")
@@ -122,8 +129,10 @@ def _checked_files(folder: Path) -> dict[str, Path]:
         entries = {k: (Path(v["name"]).name, v["sha256"]) for k, v in manifest["files"].items()}
     except (ValueError, KeyError, TypeError, AttributeError):
         raise StorageError(f"The model in {folder} is damaged: {MANIFEST} is unreadable.") from None
-    for name, digest in entries.values():
-        if _digest(folder / name) != digest:
+    with ThreadPoolExecutor() as pool:
+        found = pool.map(_digest, [folder / name for name, _ in entries.values()])
+    for (name, digest), own in zip(entries.values(), found, strict=True):
+        if own != digest:
             raise StorageError(f"The model in {folder} is damaged: {name} fails its checksum.")
     return {part: folder / name for part, (name, _) in entries.items()}
 

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import safetensors.numpy
 
 from srplr.data.catalogue import ARROW_TYPES, Attribute, Catalogue
 from srplr.data.deletions import Deletions
@@ -17,6 +16,7 @@ from srplr.data.log import Log, Summary
 from srplr.data.schema import Schema
 from srplr.data.vocabulary import Vocabulary
 from srplr.settings import Reading, validated
+from srplr.storage.arrays import read_arrays, write_arrays
 
 
 def writers(log: Log) -> dict[str, Callable[[Path], object]]:
@@ -44,9 +44,7 @@ def writers(log: Log) -> dict[str, Callable[[Path], object]]:
         "removals.json": lambda file: file.write_text(json.dumps(removals)),
         "users.arrow": lambda file: _write_table(users, file),
         "items.arrow": lambda file: _write_table(items, file),
-        "histories.safetensors": lambda file: safetensors.numpy.save_file(
-            {name: np.ascontiguousarray(array) for name, array in arrays.items()}, file
-        ),
+        "histories.safetensors": lambda file: write_arrays(arrays, file),
     }
 
 
@@ -65,7 +63,7 @@ def read(files: Mapping[str, Path]) -> Log:
         },
         facts["title_column"],
         facts["category_column"],
-        np.array(items["listed"], bool),
+        np.array(items["listed"].to_pylist(), bool),  # to_numpy would import pandas
         retired,
     )
     schema = Schema(**facts["schema"])
@@ -131,7 +129,7 @@ def _read_format_1(files: Mapping[str, Path]) -> Log:
 
 
 def _read_events(files: Mapping[str, Path], n_items: int, baskets: bool) -> Events:
-    arrays: dict[str, Any] = safetensors.numpy.load_file(files["histories.safetensors"])
+    arrays: dict[str, Any] = read_arrays(files["histories.safetensors"])
     return Events.of(n_items=n_items, baskets=baskets, **arrays)
 
 

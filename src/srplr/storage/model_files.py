@@ -5,12 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
-import safetensors.numpy
-
 from srplr.data.events import Array
 from srplr.data.log import Log
 from srplr.storage import folder, log_files
+from srplr.storage.arrays import read_arrays, write_arrays
 
 
 @dataclass(frozen=True)
@@ -20,20 +18,15 @@ class SavedModel:
     log: Log
 
     def write(self, path: Path) -> None:
-        arrays = {name: np.asarray(array, order="C") for name, array in self.arrays.items()}
         parts = {
             "settings.json": lambda file: file.write_text(json.dumps(self.facts, indent=1)),
-            "weights.safetensors": lambda file: safetensors.numpy.save_file(arrays, file),
+            "weights.safetensors": lambda file: write_arrays(self.arrays, file),
         }
         folder.write(path, parts | log_files.writers(self.log))
 
     @classmethod
     def from_files(cls, files: dict[str, Path]) -> Self:
-        arrays = safetensors.numpy.load_file(files["weights.safetensors"])
-        # Owned and writable: counts change in place, and the file may go while the model serves.
-        arrays = {
-            name: np.require(array, requirements=["O", "W"]) for name, array in arrays.items()
-        }
+        arrays = read_arrays(files["weights.safetensors"])
         return cls(json.loads(files["settings.json"].read_bytes()), arrays, log_files.read(files))
 
     def arrays_of(self, owner: str) -> dict[str, Array]:
