@@ -8,6 +8,7 @@ import tempfile
 from http.client import HTTPConnection
 from pathlib import Path
 
+import numpy as np
 from harness import SRPLR, median_ms, server, timed, toys_model
 
 from srplr import Recommender
@@ -18,11 +19,13 @@ REQUESTS = 100
 def requests_of(model: Recommender) -> dict[str, list[dict]]:
     log = model.state.log
     users, items = log.users.ids[:REQUESTS], log.items.ids
+    others = log.users.ids[REQUESTS : 2 * REQUESTS]  # whose items' neighbours are not yet cached
+    either = '"{}" OR "{}"'.format(*items[:2])
     return {
         "one user": [{"user": user} for user in users],
         "with a dislike": [{"user": user, "dislikes": items[:1]} for user in users],
-        "a query": [{"query": '("{}" OR "{}") AND NOT "{}"'.format(*items[:3])}] * 20,
-        "with reasons": [{"user": user, "explain": True} for user in users[:20]],
+        "with an OR query": [{"user": user, "query": either} for user in log.users.ids[-REQUESTS:]],
+        "with reasons": [{"user": user, "explain": True} for user in others],
     }
 
 
@@ -50,6 +53,20 @@ def time_requests(folder: Path) -> None:
                 f"{name}: Python {python:.2f} ms, HTTP {median_ms(post, requests):.2f} ms, "
                 f"command {command:.1f} s"
             )
+
+
+def time_observe(folder: Path) -> None:
+    model, rng = Recommender.load(folder), np.random.default_rng(0)
+    log = model.state.log
+    users = rng.integers(len(log.users), size=(20, 1000))
+    items = rng.choice(log.events.items, users.shape)
+    batches = [
+        [{"user": log.users.ids[u], "item": log.items.ids[i]} for u, i in zip(*own, strict=True)]
+        for own in zip(users, items, strict=True)
+    ]
+    print(
+        f"observe: {1e6 / median_ms(model.observe, batches):,.0f} events a second, 1,000 at a time"
+    )
 
 
 def time_commands(folder: Path, events: str) -> None:
@@ -83,4 +100,5 @@ if __name__ == "__main__":
     sys.stdout.reconfigure(line_buffering=True)
     chosen = arguments.model or toys_model()
     time_requests(chosen)
+    time_observe(chosen)
     time_commands(chosen, arguments.events)

@@ -1,21 +1,26 @@
 """Reading, training and recommending on a generated log with a large catalogue."""
 
 import argparse
+import json
 import sys
 from pathlib import Path
+from urllib.request import Request, urlopen
 
 import numpy as np
+import psutil
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
-from harness import SRPLR, WORK, timed, user_ms
+from harness import SRPLR, WORK, server, timed
+
+MOST_ITEMS, LARGEST_CSV = 1_000_000, 20_000_000
 
 
 def generate(events: int) -> pa.Table:
-    """20 events a user and 40 an item. Popularity is skewed, a few histories are very long, and
-    half of all steps follow a planted successor.
+    """20 events a user, and 40 or more an item. Popularity is skewed, a few histories are very
+    long, and half of all steps follow a planted successor.
     """
-    rng, users, items = np.random.default_rng(0), events // 20, events // 40
+    rng, users, items = np.random.default_rng(0), events // 20, min(events // 40, MOST_ITEMS)
     activity = rng.lognormal(0, 1, users)
     activity[:20] = activity.sum() / 1000
     owners = np.repeat(
@@ -35,17 +40,18 @@ def generate(events: int) -> pa.Table:
     )
 
 
-def report(folder: Path) -> None:
-    from srplr import Recommender
-
-    model = Recommender.load(folder)
-    state = model.state
-    epoch = state.training.epochs[0]["seconds"]
-    print(
-        f"{state.log.events.n_users:,} users, {state.pipeline.n_items:,} items; one epoch: "
-        f"{epoch:.0f} s, {len(state.log.events.items) / epoch:,.0f} events/s; "
-        f"one recommendation: {user_ms(model, 200):.1f} ms"
-    )
+def serve(folder: Path) -> None:
+    """The server's memory after plain requests, and after those that build further tables."""
+    kinds = {"plain": {}, "steered": {"dislikes": ["5"], "explain": True}, "cart": {"cart": ["5"]}}
+    with server(folder) as (port, pid):
+        for name, fields in kinds.items():
+            for user in range(100, 50_000, 100):
+                body, headers = {"user": str(user)} | fields, {"Content-Type": "application/json"}
+                url = f"http://127.0.0.1:{port}/recommend"
+                urlopen(Request(url, json.dumps(body).encode(), headers)).read()
+            memory = psutil.Process(pid).memory_info()
+            mapped = getattr(memory, "shared", 0) / 1e9
+            print(f"serving, {name}: {memory.rss / 1e9:.2f} GB, of which mapped files {mapped:.2f}")
 
 
 if __name__ == "__main__":
@@ -58,16 +64,17 @@ if __name__ == "__main__":
     csv, parquet = (WORK / f"scale-{arguments.events}.{kind}" for kind in ("csv", "parquet"))
     if arguments.generate_only:
         table = generate(arguments.events)
-        pyarrow.csv.write_csv(table, csv)
+        if arguments.events <= LARGEST_CSV:
+            pyarrow.csv.write_csv(table, csv)
         pyarrow.parquet.write_table(table, parquet)
         sys.exit()
     if not parquet.exists():  # in a child, whose memory later children do not inherit
         timed(sys.executable, __file__, "--events", arguments.events, "--generate-only")
-    for path in (csv, parquet):
+    for path in filter(Path.exists, (csv, parquet)):
         code = f"from srplr.ingest.reader import read_log; read_log({str(path)!r}).prepared()"
         done = timed(sys.executable, "-c", code)
         print(f"read {path.name}: {done.seconds:.1f} s, {done.peak_gb:.2f} GB")
     folder = WORK / f"scale-{arguments.events}"
     done = timed(*SRPLR, "fit", parquet, "--out", folder, *options)
     print(f"{done.output}fit: {done.seconds:.0f} s, {done.peak_gb:.2f} GB")
-    report(folder)
+    serve(folder)

@@ -206,3 +206,18 @@ def test_dropout_has_the_right_rate_and_mean():
     dropped = Dropout(0.3)(torch.ones(100_001))
     assert (dropped == 0).float().mean() == pytest.approx(0.3, abs=0.01)
     assert dropped.mean() == pytest.approx(1, abs=0.01)
+
+
+def test_the_authors_padding_takes_all_of_a_dimension_or_none():
+    chosen = {"model": "sasrec-l", "attention": False, "max_history": 4, "padded_and": True}
+    torch.manual_seed(0)
+    network = new_network(chosen, random_sequences()).eval()
+    head, lists = network.head, [[1, 2], [1, 2, 3, 4]]
+    short, full = network.taste(Events.from_lists(lists, 9).histories()).alpha
+    means = [head.embed(network.table.weight[items]).alpha.mean(0) for items in lists]
+    padding = head.embed(head.padding)
+    logits = head.padding_logits(padding.joined)
+    clear = logits.abs() > 0.002
+    assert 10 < (logits[clear] < 0).sum() < clear.sum() - 10
+    torch.testing.assert_close(short[clear], padding.alpha.where(logits < 0, means[0])[clear])
+    torch.testing.assert_close(full, means[1])

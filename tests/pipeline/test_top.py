@@ -6,6 +6,7 @@ from support import fixed_pipeline, random_sequences
 
 from srplr.nn.products import inner_products
 from srplr.pipeline import top
+from srplr.signals.heap import top_places
 from srplr.signals.pool import NO_ITEM, Pool
 
 
@@ -22,6 +23,15 @@ def test_two_offers_take_what_a_full_sort_of_the_allowed_items_would(items, k, l
     found = np.where(pool.items == NO_ITEM, -np.inf, np.take_along_axis(total, pool.items, 1))
     assert found.tolist() == (-np.sort(-total))[:, : k + 7].tolist()
     assert all(len({*row} - {NO_ITEM}) == (row != NO_ITEM).sum() for row in pool.items)
+
+
+@given(st.lists(st.floats(width=32, allow_nan=False) | st.just(1.0)), st.integers(0, 20))
+def test_the_heap_selects_as_a_stable_sort_would(values, count):
+    values = np.array(values, np.float32)
+    expected = np.argsort(-values, kind="stable")[:count].tolist()
+    assert top_places(values, count, True).tolist() == expected
+    unordered = top_places(values, count, False).tolist()
+    assert (sorted(unordered), unordered[:1]) == (sorted(expected), expected[-1:])
 
 
 @given(st.sampled_from([1, 2, 8, 20]), st.booleans())

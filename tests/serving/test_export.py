@@ -16,7 +16,7 @@ from srplr.serving.export import export
 @pytest.mark.parametrize("name", ["auto", "sasrec-l", "gru4rec"])
 def test_an_export_reproduces_the_network(name, tmp_path):
     times = [[1_700_000_000 + 900 * user + 60 * step for step in range(6)] for user in range(200)]
-    titles = pd.DataFrame({"item": range(31), "title": [f"kind{n % 5} toy" for n in range(31)]})
+    titles = pd.DataFrame({"item": range(31), "title": [f"kind{n // 5} toy" for n in range(31)]})
     model = Recommender(name, dim=16, max_history=6, epochs=3, event_context=name == "auto")
     model.fit(frame(ring(), times), titles)
     export(model, tmp_path)

@@ -87,7 +87,7 @@ def test_a_search_keeps_to_its_filter_and_holds_the_best(share):
     rng = np.random.default_rng(0)
     vectors, queries = (rng.standard_normal((n, 33), np.float32) for n in (20_001, 20))
     among = rng.random(len(vectors)) < share
-    found = ItemIndex(vectors, vectors[:, -1]).search(queries, 200, among)
+    found = ItemIndex(vectors, vectors[:, -1]).search(queries, network_views.HEAD, among)
     best = np.argsort(-np.where(among, queries @ vectors.T, -np.inf))[:, :10]
     assert among[found].all()
     assert np.mean([np.isin(own, row) for own, row in zip(best, found, strict=True)]) >= 0.98

@@ -6,7 +6,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from srplr.data.events import Array
 from srplr.jit import kernel
 
 FEWEST_VALUES = 10_000
@@ -35,7 +34,7 @@ class _Digamma(torch.autograd.Function):
 
 
 @kernel
-def _series(x: Array, rest: Array, slope: Array) -> None:
+def _series(x: np.ndarray, rest: np.ndarray, slope: np.ndarray) -> None:
     """ψ(x) − ln z, and ψ'(x), with z = x + SHIFT − ½. ψ(z + ½) = ln z + a/z² + b/z⁴ + c/z⁶."""
     one, a, b, c = np.float32(1), np.float32(1 / 24), np.float32(-7 / 960), np.float32(31 / 8064)
     for place in range(len(x)):

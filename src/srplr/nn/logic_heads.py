@@ -62,7 +62,10 @@ class LogicHead(nn.Module):
         if negated is not None:
             terms = weighted_terms(~self.embed(negated[0]), self.attention)
             total = total + (negated[1][:, None].to(terms.dtype) @ terms)[:, 0]
-        return from_terms(total)
+        return from_terms(self.with_padding(total, packed, cells))
+
+    def with_padding(self, total: Tensor, packed: Packed, cells: Tensor) -> Tensor:
+        return total
 
     def norms(self) -> Tensor:
         attention = [self.attention.layer.weight] if self.attention else []
@@ -76,7 +79,25 @@ class MeanHead(LogicHead):
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        self.offset = settings.clamp_offset
+        self.offset, self.width = settings.clamp_offset, settings.max_history
+        self.padding = None
+        if settings.padded_and:
+            self.padding = nn.Parameter(torch.randn(settings.dim) * 0.02)
+            self.padding_logits = nn.Linear(2 * self.dim, self.dim, bias=False)
+            nn.init.normal_(self.padding_logits.weight, std=0.02)
+
+    def with_padding(self, total: Tensor, packed: Packed, cells: Tensor) -> Tensor:
+        """The authors' code multiplies the logits by its mask, which is −10,000 for padding.
+
+        In each dimension, padding so gets either all the weight or none.
+        """
+        if self.padding is None:
+            return total
+        padded = self.width - 1 - packed.positions.flatten().index_select(0, cells)
+        return total + padded[:, None] * weighted_terms(
+            self.embed(self.padding),
+            lambda beta: (-10_000 * self.padding_logits(beta.joined)).clamp(-30, 30),
+        )
 
     def embed(self, rows: Tensor) -> Beta:
         return Beta.clamped(self.transfer(rows) + self.offset)

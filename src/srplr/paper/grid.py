@@ -87,14 +87,20 @@ def _authors(dataset: str) -> Iterator[Cell]:
     changes: dict[str, Any] = {}
     if penalty := PENALTIES.get(dataset):
         changes, words = {"norm_penalty": penalty}, f"penalty = {penalty:g}"
-        plain = Cell(dataset, "sasrec", changes, words, penalty, Cell(dataset, "sasrec"))
-        yield from (plain, Cell(dataset, "sasrec-l", changes, words, penalty, plain))
+        for model in BACKBONES:
+            plain = Cell(dataset, model, changes, words, penalty, Cell(dataset, model))
+            yield from (plain, Cell(dataset, f"{model}-l", changes, words, penalty, plain))
     changes = changes | THEIR_TRAINING | {"learning_rate": RATES[dataset]}
     logic = THEIR_LOGIC | {"not_operands": NOT_OPERANDS.get(dataset, 3)}
     words, usual = "the authors' settings", Cell(dataset, "sasrec")
     plain = Cell(dataset, "sasrec", changes, words, baseline=usual, tag="authors")
     yield plain
-    yield Cell(dataset, "sasrec-l", changes | logic, words, baseline=plain, tag="authors")
+    for tag, own, further in (
+        ("authors", logic, ""),
+        ("authors-padded", logic | {"padded_and": True}, ", with their padding"),
+        ("authors-training", {}, ", with our logic"),
+    ):
+        yield Cell(dataset, "sasrec-l", changes | own, words + further, baseline=plain, tag=tag)
 
 
 def _ablation(dataset: str) -> Iterator[Cell]:

@@ -137,6 +137,7 @@ class LogicSettings:
 @dataclass(frozen=True, kw_only=True)
 class ClampSettings:
     clamp_offset: float = setting(1.0, "Added to α and β before the clamp at 0.05.", ge=0)
+    padded_and: bool = setting(False, "Give padding the weight in AND that the authors' code does.")
 
 
 PARTS: tuple[type, ...] = (

@@ -60,7 +60,7 @@ class View:
         """Add to [B, items]. The sum picks most candidates, and ranks them if no ranker does."""
 
     def shortlist(self, count: int, among: Array | None) -> Array:
-        """[B, M]: items that hold nearly all the `count` with the best prior, where `among` is true."""
+        """[B, M]: items where `among` is true, with nearly all of the `count` best by prior."""
         raise NotImplementedError
 
     def prior_at(self, items: Array) -> Array:

@@ -4,6 +4,7 @@ import numpy as np
 
 from srplr.data.events import SECOND, Array, Events, run_starts
 from srplr.jit import kernel
+from srplr.signals.heap import top_places
 
 REACH_STEPS, NEAR_STEPS = 30, 5
 REACH_EVENTS = 100  # bounds the work where steps are large baskets
@@ -111,27 +112,25 @@ def _add(
             fresh = keep
         total = size + fresh
         if total <= rows[ROOM, a]:
-            own_partners, own_values = partners[start : start + total], values[start:]
+            own_partners, own_values = partners[start:], values[start:]
         else:
             own_partners, own_values = np.empty(total, np.int32), np.empty((total, 4), np.float32)
-            own_partners[:size] = partners[start : start + size]
-            own_values[:size] = values[start : start + size]
+            _copy(partners, values, np.arange(start, start + size), own_partners, own_values)
         for slot, b in enumerate(touched[:found]):
             if slots[b]:
                 own_partners[size], own_values[size], own_values[size, RECENT] = b, 0, NEVER
                 _increase(own_values[size], counts[slot], now)
                 slots[b], size = 0, size + 1
         if total > rows[ROOM, a]:
+            kept = np.arange(total)
             if total > keep:
-                kept = _strongest(own_partners, own_values, popularity, now, keep)
-                own_partners, own_values, size = own_partners[kept], own_values[kept], keep
+                kept, size = _strongest(own_partners, own_values, popularity, now, keep), keep
             room = min(size + size // 2, keep + keep // 8) if rows[ROOM, a] else size
             if room > rows[ROOM, a]:
                 if used + room > len(partners):
-                    partners = np.concatenate((partners, np.zeros(used // 8 + room, np.int32)))
-                    values = np.concatenate((values, np.zeros((used // 8 + room, 4), np.float32)))
+                    partners, values = _grown(partners, values, used, used + used // 8 + room)
                 start, used, rows[ROOM, a] = used, used + room, room
-            partners[start : start + size], values[start : start + size] = own_partners, own_values
+            _copy(own_partners, own_values, kept, partners[start:], values[start:])
         rows[START, a], rows[SIZE, a] = start, size
     return partners, values, used
 
@@ -145,13 +144,30 @@ def _increase(values: Array, counts: Array, now: float) -> None:
 
 
 @kernel
+def _copy(
+    partners: Array, values: Array, pairs: Array, to_partners: Array, to_values: Array
+) -> None:
+    for place, pair in enumerate(pairs):
+        to_partners[place] = partners[pair]
+        for column in range(4):
+            to_values[place, column] = values[pair, column]
+
+
+@kernel
+def _grown(partners: Array, values: Array, used: int, size: int) -> tuple[Array, Array]:
+    more_partners, more_values = np.zeros(size, np.int32), np.zeros((size, 4), np.float32)
+    _copy(partners, values, np.arange(used), more_partners, more_values)
+    return more_partners, more_values
+
+
+@kernel
 def _strongest(partners: Array, values: Array, popularity: Array, now: float, keep: int) -> Array:
-    weakness = np.empty(len(partners), np.float32)
+    strengths = np.empty(len(partners), np.float32)
     for pair, b in enumerate(partners):
         near, far, back, recent = values[pair]
-        counts = np.expm1(near), np.expm1(far), np.expm1(back), np.exp(recent - now)
-        weakness[pair] = -_strength(*counts, popularity[b])
-    return np.argpartition(weakness, keep - 1)[:keep]
+        counts = np.expm1(near), np.expm1(far), np.expm1(back), np.exp(np.float32(recent - now))
+        strengths[pair] = _strength(*counts, popularity[b])
+    return top_places(strengths, keep, False)
 
 
 @kernel
@@ -159,16 +175,13 @@ def _drop_weakest(
     touched: Array, counts: Array, slots: Array, popularity: Array, keep: int
 ) -> None:
     """Of the partners that still have a slot, all but `keep`, before logarithms are taken."""
-    weakness = np.zeros(len(touched), np.float32)
+    strengths = np.empty(len(touched), np.float32)
     for slot, b in enumerate(touched):
         near, far, back, recent = counts[slot]
-        weakness[slot] = -_strength(near, far, back, recent, popularity[b]) if slots[b] else np.inf
-    bar = np.partition(weakness, keep - 1)[keep - 1]
-    ties = keep - np.count_nonzero(weakness < bar)
-    for slot, b in enumerate(touched):
-        ties -= weakness[slot] == bar
-        if weakness[slot] > bar or (weakness[slot] == bar and ties < 0):
-            slots[b] = 0
+        strengths[slot] = _strength(near, far, back, recent, popularity[b]) if slots[b] else -1
+        slots[b] = 0
+    for slot in top_places(strengths, keep, False):
+        slots[touched[slot]] = slot + 1
 
 
 @kernel

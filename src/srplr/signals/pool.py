@@ -6,6 +6,7 @@ import numpy as np
 
 from srplr.data.events import Array
 from srplr.jit import kernel
+from srplr.signals.heap import top_places
 
 NO_ITEM, NEVER = -1, -1e30  # the latter is the log of a count of nothing
 FEW_ITEMS = 15_000  # are quicker to look up than to find among many
@@ -140,7 +141,7 @@ def _best(scores: Array, bias: Array, allowed: Array, count: int, floor: float) 
                 value, before = part[group] + added[group], maxima[group]
                 better = usable[group] & (part[group] > lowest) & (value > before)
                 maxima[group] = value if better else before
-        bar = max(np.partition(maxima, groups - count)[groups - count], np.float32(-3e38))
+        bar = max(maxima[top_places(maxima, count, False)[0]], np.float32(-3e38))
         chosen, total, ties = np.flatnonzero(maxima >= bar), 0, 0
         for start in range(0, size, groups):
             if ties == count:
@@ -151,8 +152,8 @@ def _best(scores: Array, bias: Array, allowed: Array, count: int, floor: float) 
                     value = own[item] + bias[item] if len(bias) else own[item]
                     wanted = value > bar or (value == bar and ties < count)
                     if wanted and (not len(is_open) or is_open[item]):
-                        found[total], values[total] = item, -value
+                        found[total], values[total] = item, value
                         total, ties = total + 1, ties + (value == bar)
-        best = np.argsort(values[:total], kind="mergesort")[:count]
-        taken[row, : len(best)] = found[best]
+        for rank, place in enumerate(top_places(values[:total], count, True)):
+            taken[row, rank] = found[place]
     return taken

@@ -95,6 +95,10 @@ class Rules(Signal):
             pairs = spans(self.rows[START], self.rows[START] + sizes)[1]
             self.partners, self.values = self.partners[pairs], self.values[pairs]
             self.rows, self.used = np.stack([offsets_of(sizes)[:-1], sizes, sizes]), len(pairs)
+        if len(self.partners) - self.used < self.used // 100:  # so that live events need no copy
+            spare = self.used // 30
+            self.partners = np.pad(self.partners, (0, spare))
+            self.values = np.pad(self.values, [(0, spare), (0, 0)])
         far, back = (np.expm1(self.values[: self.used, column].copy()) for column in (FAR, BACK))
         _fit_eras(self.rows, self.partners, far, back, self.eras, sweeps)
 
