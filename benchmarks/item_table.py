@@ -14,11 +14,13 @@ VOCABULARY, SOLD = 200_000, 2000
 
 
 def products(count: int) -> pa.Table:
-    """Titles of 8 words and descriptions of 60, by Zipf's law. Neighbours share a category."""
+    """Titles of 8 words and descriptions of 60, by Zipf's law. Neighbours share one of them."""
     rng, words = np.random.default_rng(0), pa.array([f"w{n:x}" for n in range(VOCABULARY)])
 
     def text(length: int) -> pa.Array:
-        drawn = words.take((VOCABULARY ** rng.random(count * length)).astype(np.int32) - 1)
+        ranks = (VOCABULARY ** rng.random(count * length)).astype(np.int32) - 1
+        ranks[::length] = 1000 + np.arange(count) // 20
+        drawn = words.take(ranks % VOCABULARY)
         return pc.binary_join(pa.ListArray.from_arrays(np.arange(count + 1) * length, drawn), " ")
 
     codes = np.arange(count)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from functools import cache, cached_property, partial
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -11,7 +12,7 @@ from srplr.data.events import Array, Histories
 from srplr.logic import Beta
 from srplr.nn.batches import Batch, Examples
 from srplr.nn.index import ItemIndex
-from srplr.nn.products import inner_products
+from srplr.nn.products import products_at
 from srplr.settings import Settings
 
 BLOCK_ITEMS = 4096  # whose temporaries stay in the cache
@@ -56,10 +57,13 @@ class Network(nn.Module):
         """Of the items' vectors, if they are many and the logits are their inner products."""
         return None
 
-    def likeness(self, item: int) -> Array:
-        """[items]: the cosine of each item's vector to this one's."""
-        vectors = torch.from_numpy(self.unit_vectors)
-        return inner_products(vectors[item : item + 1], vectors)[0].numpy()
+    def cosines(self, items: Array, others: Array) -> Array:
+        """[B, Q, M], of the vectors of items [B, Q] and others [B, M]. 0 for one that has none."""
+        vectors, width = self.unit_vectors
+        own = vectors.take(items, axis=0, mode="clip")[..., :width]
+        return products_at(
+            own * ((items >= 0) & (items < len(vectors)))[..., None], vectors, others
+        )
 
     def taste(self, histories: Histories) -> Beta | None:
         """Each history's Beta embedding, if the network has logic."""
@@ -72,8 +76,10 @@ class Network(nn.Module):
         return self.table(items)
 
     @cached_property
-    def unit_vectors(self) -> Array:
-        return self.for_all_items(partial(nn.functional.normalize, dim=1)).cpu().numpy()
+    def unit_vectors(self) -> tuple[Array, int]:
+        """A table whose rows begin with the items' vectors at unit length, and their width."""
+        vectors = self.for_all_items(partial(nn.functional.normalize, dim=1)).cpu().numpy()
+        return vectors, vectors.shape[1]
 
     @torch.no_grad()
     def for_all_items(self, of: Callable[[Tensor], Tensor], spare_columns: int = 0) -> Tensor:
@@ -95,9 +101,10 @@ class Network(nn.Module):
         """Give new items rows of zeros."""
         if n_items > self.n_items:
             weight = self.table.weight.detach()
-            self.table.weight = nn.Parameter(
-                nn.functional.pad(weight, (0, 0, 0, n_items - self.n_items))
-            )
+            # NumPy's zeros take no memory until they are written.
+            wider = torch.from_numpy(np.zeros((n_items, weight.shape[1]), np.float32)).to(weight)
+            wider[: len(weight)] = weight
+            self.table.weight = nn.Parameter(wider)
             self.n_items = self.table.num_embeddings = n_items
 
     def all_rows(self) -> Tensor:

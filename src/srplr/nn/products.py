@@ -24,13 +24,16 @@ def inner_products(queries: Tensor, vectors: Tensor) -> Tensor:
 
 @summing_kernel
 def products_at(queries: Array, vectors: Array, items: Array) -> Array:
-    """[B, Q, M] from queries [B, Q, D] and items [B or 1, M]. An item without a vector gives 0."""
+    """[B, Q, M] from queries [B, Q, D] and the first D columns of the items [B or 1, M].
+
+    An item without a vector gives 0.
+    """
     out = np.zeros((len(queries), queries.shape[1], items.shape[1]), np.float32)
     for row in range(len(queries)):
         for place, item in enumerate(items[row % len(items)]):
             for query in range(queries.shape[1] if 0 <= item < len(vectors) else 0):
                 total = np.float32(0)
-                for column in range(vectors.shape[1]):
+                for column in range(queries.shape[2]):
                     total += queries[row, query, column] * vectors[item, column]
                 out[row, query, place] = total
     return out

@@ -5,7 +5,7 @@ from functools import cached_property
 import torch
 from torch import Tensor, nn
 
-from srplr.data.events import TYPE_CODES, Histories
+from srplr.data.events import TYPE_CODES, Array, Histories
 from srplr.errors import SettingsError
 from srplr.logic import Beta
 from srplr.nn.base import BLOCK_ITEMS, Network
@@ -13,7 +13,7 @@ from srplr.nn.batches import Batch, Examples
 from srplr.nn.content import ContentTower
 from srplr.nn.encoders import encoder_named
 from srplr.nn.exposure import PERIODS
-from srplr.nn.index import ItemIndex, is_indexed
+from srplr.nn.index import LARGE_CATALOGUE, ItemIndex, is_indexed
 from srplr.nn.logic_heads import HEADS
 from srplr.nn.losses import full_softmax_loss, sampled_softmax_loss
 from srplr.nn.packing import GAP_BUCKETS, Packed, pack
@@ -114,7 +114,9 @@ class SRPLR(Network):
         """[..., d], or [..., 2d] where the features read content and the logic does not."""
         if self.content is None:
             return self.table(items)
-        return self._described(items) if torch.is_grad_enabled() else self.described_rows[items]
+        if torch.is_grad_enabled() or self.n_items > LARGE_CATALOGUE:
+            return self._described(items)
+        return self.described_rows[items]
 
     @cached_property
     def described_rows(self) -> Tensor:
@@ -157,6 +159,12 @@ class SRPLR(Network):
         if self.exposure is not None:
             vectors[:, -1] = self.exposure
         return vectors
+
+    @cached_property
+    def unit_vectors(self) -> tuple[Array, int]:
+        if self.encoder and self.settings.cosine and self.settings.network_content != "features":
+            return self.catalogue.cpu().numpy(), self.settings.dim
+        return super().unit_vectors
 
     @cached_property
     def index(self) -> ItemIndex | None:

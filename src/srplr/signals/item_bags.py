@@ -10,7 +10,7 @@ from scipy import sparse
 
 from srplr.data.catalogue import Catalogue
 from srplr.data.events import Array
-from srplr.data.terms import TermWeights, own_vectors, term_bits, terms, vector_widths
+from srplr.data.terms import BLOCK, TermWeights, own_vectors, term_bits, terms, vector_widths
 from srplr.nn.content import ContentTower
 from srplr.signals import item_rows
 
@@ -42,7 +42,9 @@ class ItemBags:
         return cls(weights, widths, _bags(weights, found), vectors, columns)
 
     def read(self, catalogue: Catalogue, changed: Array) -> None:
-        rows = _bags(self.weights, terms(catalogue, changed, self.weights.bits, self.columns))
+        parts = np.array_split(changed, len(changed) // BLOCK + 1)  # most terms are not kept
+        found = (terms(catalogue, part, self.weights.bits, self.columns) for part in parts)
+        rows = sparse.vstack([_bags(self.weights, own) for own in found], format="csr")
         self.table = item_rows.with_rows(self.table, changed, rows)
         vectors = own_vectors(catalogue, self.widths, changed)
         self.vectors = item_rows.with_vectors(self.vectors, changed, vectors)

@@ -11,6 +11,8 @@ from srplr.data.events import Array
 def with_rows(table: sparse.csr_array, codes: Array, rows: sparse.csr_array) -> sparse.csr_array:
     """The table with `rows` in the place of these codes' own. Any skipped row is empty."""
     size = table.shape[0]
+    if np.array_equal(codes, size + np.arange(len(codes))):
+        return sparse.vstack([table, rows], format="csr")
     empty = sparse.csr_array((1, table.shape[1]), dtype=table.dtype)
     sources = np.minimum(np.arange(max(size, codes.max(initial=-1) + 1)), size)
     sources[codes] = size + 1 + np.arange(len(codes))

@@ -115,7 +115,9 @@ class NetworkSignal(Signal):
         return IndexedView(self, histories, index) if index else ExactView(self, histories)
 
     def likeness(self, item: int) -> Array | None:
-        return self.network.likeness(item) if self.known.take(item, mode="clip") else None
+        if not self.known.take(item, mode="clip"):
+            return None
+        return self.network.cosines(np.array([[item]]), np.arange(self.network.n_items)[None])[0, 0]
 
     @torch.inference_mode()
     def taste(self, histories: Histories) -> Beta | None:

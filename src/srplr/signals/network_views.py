@@ -8,7 +8,6 @@ import torch
 
 from srplr.data.events import Array, Histories
 from srplr.nn.index import ItemIndex
-from srplr.nn.products import products_at
 from srplr.signals.base import View, picked, stacked
 from srplr.signals.pool import NO_ITEM
 
@@ -54,10 +53,9 @@ class NetworkView(View):
 
     def _likeness(self, candidates: Array) -> tuple[Array, Array, Array]:
         """Cosines of the items' vectors: to the last event, to earlier ones, and the greatest."""
-        vectors = self.signal.network.unit_vectors
-        items, real = self.histories.liked_by_age(COMPARED, len(vectors))
-        own = vectors.take(items, axis=0, mode="clip") * real[..., None]
-        cosines = products_at(own, vectors, candidates)  # [B, COMPARED, P]
+        network = self.signal.network
+        items, real = self.histories.liked_by_age(COMPARED, network.n_items)
+        cosines = network.cosines(np.where(real, items, NO_ITEM), candidates)  # [B, COMPARED, P]
         return cosines[:, 0], _FADES @ cosines[:, 1:], cosines.max(1)
 
 
