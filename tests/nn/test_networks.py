@@ -11,6 +11,7 @@ from torch.testing import assert_close
 from srplr.data.events import Events
 from srplr.nn.batches import Epoch, Examples
 from srplr.nn.encoders.layers import Dropout
+from srplr.nn.means import ClampedMeans
 from srplr.nn.packing import pack
 from srplr.paper.grid import MODELS as PAPER_MODELS
 
@@ -221,3 +222,12 @@ def test_the_authors_padding_takes_all_of_a_dimension_or_none():
     assert 10 < (logits[clear] < 0).sum() < clear.sum() - 10
     torch.testing.assert_close(short[clear], padding.alpha.where(logits < 0, means[0])[clear])
     torch.testing.assert_close(full, means[1])
+
+
+def test_the_fused_means_and_their_gradient_are_those_of_the_formula():
+    torch.manual_seed(0)
+    raw, weights = torch.randn(50, 14, requires_grad=True), torch.randn(7, 50).T
+    alpha, beta = (raw + 0.3).clamp(0.05, 1e9).chunk(2, dim=1)
+    fused, plain = ClampedMeans.apply(raw, 0.3), alpha / (alpha + beta)
+    assert_close(fused, plain)
+    assert_close(*(torch.autograd.grad(means, raw, weights) for means in (fused, plain)))

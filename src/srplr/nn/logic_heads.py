@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from srplr.logic.beta import Attention, Beta, from_terms, weighted_terms
 from srplr.nn.encoders.layers import Dropout
+from srplr.nn.means import ClampedMeans
 from srplr.nn.packing import Packed
 from srplr.settings import Settings
 from srplr.settings.parts import ClampSettings, LogicSettings
@@ -39,7 +40,7 @@ class LogicHead(nn.Module):
     def user_vectors(self, users: Beta) -> Tensor:
         raise NotImplementedError
 
-    def item_vectors(self, items: Beta) -> Tensor:
+    def item_vectors(self, rows: Tensor) -> Tensor:
         raise NotImplementedError
 
     def reach(self, packed: Packed) -> Tensor:
@@ -105,8 +106,10 @@ class MeanHead(LogicHead):
     def user_vectors(self, users: Beta) -> Tensor:
         return users.mean
 
-    def item_vectors(self, items: Beta) -> Tensor:
-        return items.mean
+    def item_vectors(self, rows: Tensor) -> Tensor:
+        if self.training and rows.is_cpu and rows.dtype == torch.float32:
+            return ClampedMeans.apply(self.transfer(rows), self.offset)
+        return self.embed(rows).mean
 
 
 class KLHead(LogicHead):
@@ -132,8 +135,8 @@ class KLHead(LogicHead):
         # KL's user-only term is the same for all items, so it is left out.
         return nn.functional.pad(users.joined, (0, 1), value=-1.0) * self.scale
 
-    def item_vectors(self, items: Beta) -> Tensor:
-        vector, constant = items.kl_terms()
+    def item_vectors(self, rows: Tensor) -> Tensor:
+        vector, constant = self.embed(rows).kl_terms()
         return torch.cat([vector, constant[..., None]], dim=-1)
 
 

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 CPU_TILE_CELLS, GPU_TILE_CELLS = 1_600_000, 250_000_000
 TILE_ROWS = 128  # a tile has a multiple of these, which the kernels take without a remainder
+CPU_BLOCK_ITEMS = 1024
 LN2 = math.log(2)
 SAFE_LOGIT = 60.0  # below it, exp neither overflows nor vanishes, and needs no shift
 
@@ -17,6 +18,7 @@ class _TiledSoftmax(torch.autograd.Function):
 
     The tile is [items, rows] and in base 2, because both are faster on a CPU. Only the tile and
     its three products are of type `dtype`: the target's own terms keep full precision.
+    Subtracting `centre` from all vectors changes nothing, and small logits lose least to rounding.
     With `own`, the last item's logits are replaced by it, and row t leaves out `skip[t]`.
     """
 
@@ -25,6 +27,7 @@ class _TiledSoftmax(torch.autograd.Function):
         ctx: Any,
         queries: Tensor,
         vectors: Tensor,
+        centre: Tensor,
         targets: Tensor,
         own: Tensor | None,
         skip: Tensor | None,
@@ -33,10 +36,15 @@ class _TiledSoftmax(torch.autograd.Function):
         cells = CPU_TILE_CELLS if queries.is_cpu else GPU_TILE_CELLS
         size = min(max(cells // len(vectors) // TILE_ROWS, 1) * TILE_ROWS, len(queries))
         buffer = queries.new_empty(size * len(vectors), dtype=dtype)
-        narrow, scaled = vectors.to(dtype), (queries / LN2).to(dtype)
+        narrow, scaled = torch.empty_like(vectors, dtype=dtype), (queries / LN2).to(dtype)
+        longest = queries.new_zeros(())
+        block = CPU_BLOCK_ITEMS if queries.is_cpu else len(vectors)
+        for source, part in zip(vectors.split(block), narrow.split(block), strict=True):
+            part.copy_(centred := source - centre)
+            longest = longest.maximum(centred.norm(dim=1).max())
         query_grad, vector_grad = torch.empty_like(queries), torch.zeros_like(narrow)
         losses = queries.new_empty(len(queries))
-        bounded = queries.is_cpu and _largest_logit(queries, vectors, own) < SAFE_LOGIT
+        bounded = queries.is_cpu and _largest_logit(queries, longest, own) < SAFE_LOGIT
         for start in range(0, len(queries), size):
             rows = slice(start, start + size)
             part = queries[rows]
@@ -52,24 +60,24 @@ class _TiledSoftmax(torch.autograd.Function):
             losses[rows] = totals.log() - LN2 * target_logits
             torch.div(tile.T @ narrow, totals[:, None], out=query_grad[rows])
             vector_grad.addmm_(tile, (part / totals[:, None]).to(dtype))
-        ctx.save_for_backward(
-            query_grad.sub_(vectors[targets]),
-            vector_grad.to(vectors.dtype).index_add_(0, targets, queries, alpha=-1),
-            None if own is None else (-losses).expm1(),
-        )
+        own_grad = None if own is None else (-losses).expm1()
+        query_grad -= vectors[targets] - centre
+        ctx.save_for_backward(query_grad, vector_grad, own_grad, queries, targets)
         return losses.mean()
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        query_grad, vector_grad, own_grad = ctx.saved_tensors
+        query_grad, vector_grad, own_grad, queries, targets = ctx.saved_tensors
         scale = grad / len(query_grad)
         own_grad = None if own_grad is None else own_grad * scale
-        return query_grad * scale, vector_grad * scale, None, own_grad, None, None
+        vector_grad = vector_grad.to(queries.dtype, copy=True)
+        vector_grad.index_add_(0, targets, queries, alpha=-1).mul_(scale)
+        return query_grad * scale, vector_grad, None, None, own_grad, None, None
 
 
-def _largest_logit(queries: Tensor, vectors: Tensor, own: Tensor | None) -> Tensor:
+def _largest_logit(queries: Tensor, longest: Tensor, own: Tensor | None) -> Tensor:
     """A bound on the logits' size, by the Cauchy–Schwarz inequality."""
-    bound = queries.norm(dim=1).max() * vectors.norm(dim=1).max()
+    bound = queries.norm(dim=1).max() * longest
     return bound if own is None else bound.maximum(own.abs().max())
 
 
@@ -77,9 +85,8 @@ def full_softmax_loss(
     queries: Tensor, vectors: Tensor, targets: Tensor, dtype: torch.dtype | None = None
 ) -> Tensor:
     """Mean cross-entropy of queries [T, D] against all item vectors [N, D]."""
-    # A shift of all items changes nothing, and centred logits lose least to rounding.
-    centred = vectors - vectors.detach().mean(0)
-    return _TiledSoftmax.apply(queries, centred, targets, None, None, dtype or queries.dtype)
+    centre, dtype = vectors.detach().mean(0), dtype or queries.dtype
+    return _TiledSoftmax.apply(queries, vectors, centre, targets, None, None, dtype)
 
 
 def sampled_softmax_loss(
@@ -98,9 +105,9 @@ def sampled_softmax_loss(
     places = torch.searchsorted(negatives, spared).clamp(max=len(negatives) - 1)
     skip = torch.where(negatives[places] == spared, places, len(negatives))
     centre = others.detach().mean(0)
-    vectors = nn.functional.pad(others - centre, (0, 0, 0, 1))
+    vectors, dtype = torch.cat([others, centre[None]]), dtype or queries.dtype
     own_logits = (queries * (own - centre)).sum(-1)
-    return _TiledSoftmax.apply(queries, vectors, last, own_logits, skip, dtype or queries.dtype)
+    return _TiledSoftmax.apply(queries, vectors, centre, last, own_logits, skip, dtype)
 
 
 def contrastive_loss(first: Tensor, second: Tensor) -> Tensor:

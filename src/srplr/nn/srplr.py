@@ -136,8 +136,8 @@ class SRPLR(Network):
         if self.encoder:
             parts.append(nn.functional.normalize(own, dim=-1) if self.settings.cosine else own)
         if self.head:
-            parts.append(self.head.item_vectors(self.head.embed(logical)))
-        return torch.cat(parts, dim=-1)
+            parts.append(self.head.item_vectors(logical))
+        return torch.cat(parts, dim=-1) if parts[1:] else parts[0]
 
     def read(self, histories: Histories) -> tuple[Tensor, Beta | None]:
         """`encode` for whole histories."""
