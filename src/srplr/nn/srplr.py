@@ -22,6 +22,7 @@ from srplr.settings import Settings
 
 ID_DROPOUT = 0.4  # share of items that a step knows by their content alone, as new ones are
 CONTEXT_DROPOUT = 0.05
+WIDE = 128  # from this d on, bfloat16 pays on a CPU for any encoder
 
 
 class SRPLR(Network):
@@ -204,7 +205,8 @@ class SRPLR(Network):
             rows = rows.addcmul(packed.disliked[..., None], shift)
         if self.context is not None:
             rows = rows + self.context(packed)
-        if self.product_type == torch.bfloat16 and (rows.is_cuda or self.encoder.few_shapes):
+        pays = rows.is_cuda or self.encoder.few_shapes or self.settings.dim >= WIDE
+        if self.product_type == torch.bfloat16 and pays:
             with torch.autocast(rows.device.type, torch.bfloat16):
                 return self.encoder.at(rows, packed, cells).float()
         return self.encoder.at(rows, packed, cells)
