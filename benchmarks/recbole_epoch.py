@@ -1,6 +1,6 @@
 """Seconds per epoch of a RecBole model at its defaults. Runs in RecBole's own environment.
 
-    recbole_epoch.py SEQUENCES.txt MODEL STEPS
+    recbole_epoch.py SEQUENCES.txt MODEL STEPS DEVICE
 
 Training is timed over STEPS batches and validation over two, after one of each to warm up, and
 both are scaled to the whole epoch: every batch has the same padded shape. STEPS = 0 times it all.
@@ -32,6 +32,7 @@ def seconds_per_batch(batches: Iterable[Any], work: Callable[[Any], object], cou
 
 def main() -> None:
     source, name, steps = Path(sys.argv[1]).resolve(), sys.argv[2], int(sys.argv[3])
+    device = sys.argv[4]
     del sys.argv[1:]  # RecBole reads the command line too
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         rows = ["user_id:token\titem_id:token\ttimestamp:float"]
@@ -43,22 +44,26 @@ def main() -> None:
             "data_path": folder,
             "load_col": {"inter": ["user_id", "item_id", "timestamp"]},
             "train_neg_sample_args": None,
-            "use_gpu": False,
+            "gpu_id": "" if device == "cpu" else "0",
         }
         config = Config(name, "log", config_dict=options)
         train, valid, _ = data_preparation(config, create_dataset(config))
-        model = get_model(name)(config, train.dataset)
+        model = get_model(name)(config, train.dataset).to(device)
         adam = torch.optim.Adam(model.parameters())
 
         def step(batch: Any) -> None:
             adam.zero_grad()
-            model.calculate_loss(batch).backward()
+            loss = model.calculate_loss(batch.to(device))
+            loss.backward()
             adam.step()
+            loss.item()  # as RecBole's trainer does; it also waits for a GPU
 
         training = seconds_per_batch(train, step, steps) * len(train.dataset) / train.step
         with torch.no_grad():
             predict = model.eval().full_sort_predict
-            each = seconds_per_batch(valid, lambda b: predict(b[0]).topk(10), 2 * bool(steps))
+            each = seconds_per_batch(
+                valid, lambda b: predict(b[0].to(device)).topk(10)[1].cpu(), 2 * bool(steps)
+            )
     print(json.dumps({"epoch_seconds": training + each * len(valid.dataset) / valid.step}))
 
 

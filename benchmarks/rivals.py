@@ -3,7 +3,6 @@
 import argparse
 import json
 import shutil
-import statistics
 import sys
 
 from harness import HERE, SRPLR, WORK, clock, rival_python, timed, toys_model, user_ms
@@ -31,23 +30,34 @@ def product_seconds() -> float:
     return 6 * TOYS_TARGETS * TOYS_ITEMS * DIM / rate
 
 
-def against_recbole(steps: int) -> None:
+def epoch_seconds(model: str, device: str) -> tuple[float, float]:
+    """From outside, as a longer fit minus a fit of 2 epochs. Also gives the peak memory."""
+    more = 4 if device == "cpu" else 30  # a GPU's epoch is short beside the noise of starting
+    fit = [*SRPLR, "fit", "toys", "--out", WORK / "toys-epochs", "--quiet", "--patience", 99]
+    short, long = (
+        timed(*fit, "--model", model, "--device", device, "--epochs", n) for n in (2, 2 + more)
+    )
+    return (long.seconds - short.seconds) / more, long.peak_gb
+
+
+def against_recbole(models: list[str], steps: int, device: str, items: str | None) -> None:
     script = [rival_python("recbole"), HERE / "recbole_epoch.py", fetch("toys")[0]]
-    theirs = {name: timed(*script, name, steps) for name in sorted(set(RECBOLE_NAMES.values()))}
+    names = sorted({"SASRec", *(RECBOLE_NAMES[model] for model in models)})
+    theirs = {name: timed(*script, name, steps, device) for name in names}
     seconds = {name: json.loads(done.output)["epoch_seconds"] for name, done in theirs.items()}
-    floor = product_seconds()
-    for model, name in RECBOLE_NAMES.items():
-        result, peak = evaluated("--model", model, "--epochs", 3)
-        ours = statistics.mean(result["curve"]["seconds"][1:])
+    for model in models:
+        (ours, peak), name = epoch_seconds(model, device), RECBOLE_NAMES[model]
         print(
-            f"{model} epoch: {ours:.1f} s, {peak:.2f} GB; RecBole's {name}: {seconds[name]:.0f} s, "
-            f"{theirs[name].peak_gb:.2f} GB; ratio {seconds[name] / ours:.1f}; "
-            f"products alone: {floor * (1 + model.endswith('-l')):.1f} s"
+            f"{model} epoch: {ours:.2f} s, {peak:.2f} GB; RecBole's {name}: {seconds[name]:.2f} s, "
+            f"{theirs[name].peak_gb:.2f} GB; ratio {seconds[name] / ours:.1f}"
         )
     shutil.rmtree(WORK / "toys-auto", ignore_errors=True)
-    fit = timed(*SRPLR, "fit", "toys", "--out", WORK / "toys-auto", "--quiet")
+    options = ["--device", device, "--quiet", *["--items", items] * bool(items)]
+    fit = timed(*SRPLR, "fit", "toys", "--out", WORK / "toys-auto", *options)
     epochs = fit.seconds / seconds["SASRec"]
     print(f"default fit: {fit.seconds:.0f} s, {fit.peak_gb:.2f} GB; {epochs:.2f} RecBole epochs")
+    if device == "cpu":
+        print(f"the softmax's products in an epoch of sasrec: {product_seconds():.2f} s")
 
 
 def against_rectools(loss: str, negatives: int, budget: int) -> None:
@@ -83,12 +93,16 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rival", choices=["recbole", "rectools"])
     parser.add_argument("--steps", type=int, default=4, help="RecBole batches to time; 0: all")
+    parser.add_argument("--models", default=",".join(RECBOLE_NAMES), help="beside RecBole's")
+    parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"], help="for RecBole")
+    parser.add_argument("--items", help="an items table of Toys, for the default fit")
     parser.add_argument("--loss", default="sampled_softmax", help="RecTools' loss")
     parser.add_argument("--negatives", type=int, default=32)
     parser.add_argument("--seconds", type=int, default=1800, help="RecTools' training time")
     arguments = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
     if arguments.rival == "recbole":
-        against_recbole(arguments.steps)
+        models = arguments.models.split(",")
+        against_recbole(models, arguments.steps, arguments.device, arguments.items)
     else:
         against_rectools(arguments.loss, arguments.negatives, arguments.seconds)

@@ -4,6 +4,8 @@ import sys
 
 import numpy as np
 import pyarrow as pa
+import pytest
+import torch
 
 from srplr.data.catalogue import Catalogue
 from srplr.data.events import Events
@@ -14,7 +16,18 @@ from srplr.recipes import RECIPES, settings_for
 from srplr.signals import Signal, View
 
 SRPLR = [sys.executable, "-m", "srplr"]
+TORCHRUN = [
+    sys.executable,
+    "-m",
+    "torch.distributed.run",
+    "--nproc-per-node=2",
+    "--rdzv-backend=c10d",
+    "--rdzv-endpoint=127.0.0.1:0",
+    "--local-addr=127.0.0.1",
+]
 TINY = {"dim": 32, "max_history": 12, "device": "cpu"}
+NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs an NVIDIA card")
+DEVICES = ["cpu", pytest.param("cuda", marks=NEEDS_GPU)]
 
 
 def frame(lists, times=None):

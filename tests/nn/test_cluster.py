@@ -66,21 +66,24 @@ def test_seeding_touches_only_the_device_in_use_and_is_undone(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("sparse", "has_nccl", "other_on_card", "group"),
+    ("sparse", "has_nccl", "other_card", "group"),
     [
-        (False, True, True, "nccl"),
-        (True, True, True, None),
-        (False, False, True, None),
-        (False, True, False, None),
+        (False, True, "another", "nccl"),
+        (True, True, "another", None),
+        (False, False, "another", None),
+        (False, True, None, None),
+        (False, True, "own", None),
     ],
 )
 def test_nccl_carries_only_dense_gradients_between_cards(
-    second_of_two, monkeypatch, sparse, has_nccl, other_on_card, group
+    second_of_two, monkeypatch, sparse, has_nccl, other_card, group
 ):
     network = nn.Sequential(nn.Embedding(3, 2, sparse=sparse))
-    monkeypatch.setattr(network, "parameters", lambda: iter([SimpleNamespace(is_cuda=True)]))
+    card = SimpleNamespace(device=torch.device("cuda:1"), uuid="own")
+    monkeypatch.setattr(network, "parameters", lambda: iter([card]))
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda device: card)
     monkeypatch.setattr(cluster.dist, "is_nccl_available", lambda: has_nccl)
-    monkeypatch.setattr(cluster, "gather", lambda own: [other_on_card, own])
+    monkeypatch.setattr(cluster, "gather", lambda own: [other_card, own])
     monkeypatch.setattr(cluster, "_nccl_group", lambda: "nccl")
     monkeypatch.setattr(nn.parallel, "DistributedDataParallel", lambda _, **options: options)
     assert cluster.in_parallel(network) == {"process_group": group}

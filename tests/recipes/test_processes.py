@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 from pyarrow.csv import write_csv
-from support import SRPLR, frame, ring, same_weights
+from support import SRPLR, TORCHRUN, frame, ring, same_weights
 
 from srplr import Recommender
 from srplr.storage.folder import CHECKPOINTS, writing
@@ -19,15 +19,6 @@ from srplr.storage.folder import CHECKPOINTS, writing
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="uses POSIX signals and limits")
 SETTINGS = {"dim": 16, "epochs": 12, "patience": 99, "batch_size": 64, "device": "cpu"}
 OPTIONS = [f"--{name.replace('_', '-')}={value}" for name, value in SETTINGS.items()]
-TORCHRUN = [
-    sys.executable,
-    "-m",
-    "torch.distributed.run",
-    "--nproc-per-node=2",
-    "--rdzv-backend=c10d",
-    "--rdzv-endpoint=127.0.0.1:0",
-    "--local-addr=127.0.0.1",
-]
 
 
 @pytest.fixture

@@ -60,8 +60,8 @@ def test_baskets_predict_the_next_basket_not_their_own_lines():
 def test_training_stops_on_validation_and_keeps_the_best_epoch(monkeypatch):
     scores, weights = iter([0.1, 0.3, 0.2, 0.25, 0.9]), []
 
-    def validate(pipeline, *_):
-        weights.append(pipeline.signals["network"].network.table.weight.detach().clone())
+    def validate(signal, *_):
+        weights.append(signal.network.table.weight.detach().clone())
         return next(scores)
 
     monkeypatch.setattr(stages, "mean_metric", validate)

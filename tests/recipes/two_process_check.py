@@ -20,7 +20,7 @@ from srplr.nn.batches import Epoch, Examples
 from srplr.pipeline.metrics import measure
 from srplr.pipeline.pipeline import Pipeline
 from srplr.recipes import RECIPES, settings_for
-from srplr.recipes.stages import mean_metric
+from srplr.recipes.validation import mean_metric
 
 CPU = torch.device("cpu")
 
@@ -45,12 +45,13 @@ def check(chosen):
     cases = cases_of(sequences, leave_one_out(sequences))
     signal.network, signal.trained = shared.eval(), np.ones(30, bool)
     users, items = (Vocabulary([*map(str, range(count))]) for count in (21, 30))
-    pipeline = Pipeline([signal], None, Log(sequences, users, Catalogue(items)))
+    log = Log(sequences, users, Catalogue(items))
+    pipeline = Pipeline([signal], None, log)
     return {
         "gradient_gap": float((grads[0] - grads[1]).abs().max()),
         "gradient_size": float(grads[0].abs().max()),
         "cases": len(cases),
-        "shared_ndcg": mean_metric(pipeline, cases, True, "ndcg@10"),
+        "shared_ndcg": mean_metric(signal, log, cases, True, "ndcg@10"),
         "whole_ndcg": measure(pipeline, cases, [True])[0].metric("ndcg@10").mean(),
     }
 

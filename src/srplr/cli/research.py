@@ -151,8 +151,8 @@ def reproduce(
         list[str] | None,
         Argument(
             metavar="[PART]...",
-            help="table2, controls, authors, ablation, lambda, negatives, robustness, "
-            "removal; or all.",
+            help="table2, controls, authors, singly, ablation, lambda, negatives, "
+            "robustness, removal; or all.",
         ),
     ] = None,
     datasets: Annotated[list[str] | None, Option(help="Some of toys,sports,yelp.")] = None,

@@ -91,14 +91,16 @@ def join(device: torch.device) -> None:
 def in_parallel(network: nn.Module) -> nn.Module:
     """The module whose backward pass leaves the mean of all processes' gradients in `network`.
 
-    They travel by NCCL where every process has a card, unless they are sparse: only Gloo sums
-    those.
+    They travel by NCCL where every process has a card of its own, unless they are sparse: only
+    Gloo sums those.
     """
     if world() == 1:
         return network
     sparse = any(getattr(module, "sparse", False) for module in network.modules())
-    by_nccl = next(network.parameters()).is_cuda and dist.is_nccl_available() and not sparse
-    group = _nccl_group() if all(gather(by_nccl)) else None
+    device = next(network.parameters()).device
+    by_nccl = device.type == "cuda" and dist.is_nccl_available() and not sparse
+    cards = gather(str(torch.cuda.get_device_properties(device).uuid) if by_nccl else None)
+    group = _nccl_group() if len(set(cards) - {None}) == world() else None
     return nn.parallel.DistributedDataParallel(network, process_group=group)
 
 

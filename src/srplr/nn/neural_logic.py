@@ -23,7 +23,7 @@ LAW_SAMPLES = 512
 ITEM_STD = 0.15
 # These two slow the user table, which otherwise learns the targets by heart.
 USER_SCALE, ANONYMOUS_RATE = 0.1, 0.9
-TILE_PAIRS = 8192
+CPU_TILE_PAIRS, GPU_TILE_PAIRS = 8192, 1_000_000
 
 
 class MLP(nn.Module):
@@ -116,7 +116,8 @@ class NeuralLogic(Network):
 
     def _truths(self, fold: Tensor, users: Tensor, rows: Tensor) -> Tensor:
         """[histories, items]."""
-        tiles = rows.split(max(TILE_PAIRS // len(fold), 1))
+        pairs = CPU_TILE_PAIRS if rows.is_cpu else GPU_TILE_PAIRS
+        tiles = rows.split(max(pairs // len(fold), 1))
         expressions = (self.all_expressions(fold[:, None], users[:, None], t) for t in tiles)
         return torch.cat(list(map(self.truth, expressions)), dim=1)
 

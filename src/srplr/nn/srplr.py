@@ -164,7 +164,7 @@ class SRPLR(Network):
     @cached_property
     def unit_vectors(self) -> tuple[Array, int]:
         if self.encoder and self.settings.cosine and self.settings.network_content != "features":
-            return self.catalogue.cpu().numpy(), self.settings.dim
+            return self.catalogue.numpy(), self.settings.dim
         return super().unit_vectors
 
     @cached_property

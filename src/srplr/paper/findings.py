@@ -23,6 +23,7 @@ TITLES = {
     "table2": "Table 2: the models",
     "controls": "Controls",
     "authors": "The settings of the authors' code",
+    "singly": "Their settings for training, one at a time",
     "ablation": "Figure 2: ablations",
     "lambda": "Figure 3: the logic loss's weight λ",
     "negatives": "Figure 4: the number k of NOT operands",

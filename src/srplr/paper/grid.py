@@ -83,14 +83,15 @@ def _controls(dataset: str) -> Iterator[Cell]:
         yield Cell(dataset, model, {setting: value}, f"{words} = {value:g}", value, backbone)
 
 
+def _pair(dataset: str, model: str, changes: dict[str, Any], words: str) -> tuple[Cell, Cell]:
+    """A backbone with these changes beside its usual self, and with logic beside that."""
+    plain = Cell(dataset, model, changes, words, baseline=Cell(dataset, model))
+    return plain, Cell(dataset, f"{model}-l", changes, words, baseline=plain)
+
+
 def _authors(dataset: str) -> Iterator[Cell]:
-    changes: dict[str, Any] = {}
-    if penalty := PENALTIES.get(dataset):
-        changes, words = {"norm_penalty": penalty}, f"penalty = {penalty:g}"
-        for model in BACKBONES:
-            plain = Cell(dataset, model, changes, words, penalty, Cell(dataset, model))
-            yield from (plain, Cell(dataset, f"{model}-l", changes, words, penalty, plain))
-    changes = changes | THEIR_TRAINING | {"learning_rate": RATES[dataset]}
+    changes = THEIR_TRAINING | {"learning_rate": RATES[dataset]}
+    changes |= {"norm_penalty": PENALTIES[dataset]} if dataset in PENALTIES else {}
     logic = THEIR_LOGIC | {"not_operands": NOT_OPERANDS.get(dataset, 3)}
     words, usual = "the authors' settings", Cell(dataset, "sasrec")
     plain = Cell(dataset, "sasrec", changes, words, baseline=usual, tag="authors")
@@ -98,9 +99,24 @@ def _authors(dataset: str) -> Iterator[Cell]:
     for tag, own, further in (
         ("authors", logic, ""),
         ("authors-padded", logic | {"padded_and": True}, ", with their padding"),
+        ("authors-xavier", logic | {"transfer_init": "xavier"}, ", with our initial weights"),
         ("authors-training", {}, ", with our logic"),
     ):
         yield Cell(dataset, "sasrec-l", changes | own, words + further, baseline=plain, tag=tag)
+
+
+def _singly(dataset: str) -> Iterator[Cell]:
+    if penalty := PENALTIES.get(dataset):
+        for model in BACKBONES:
+            yield from _pair(dataset, model, {"norm_penalty": penalty}, f"penalty = {penalty:g}")
+    if (rate := RATES[dataset]) != 0.002:
+        yield from _pair(dataset, "sasrec", {"learning_rate": rate}, f"rate = {rate:g}")
+    for changes, words in (
+        ({"batch_size": 3072}, "batch = 3,072"),
+        ({"select_on": "hit@10", "patience": 50}, "the best Hit@10 of 50 epochs"),
+        ({"average": 0.0}, "no running average"),
+    ):
+        yield from _pair(dataset, "sasrec", changes, words)
 
 
 def _ablation(dataset: str) -> Iterator[Cell]:
@@ -129,6 +145,7 @@ _PARTS: dict[str, Callable[[str], Iterator[Cell]]] = {
     "table2": _table2,
     "controls": _controls,
     "authors": _authors,
+    "singly": _singly,
     "ablation": _ablation,
     "lambda": partial(_sweep, SWEEPS["lambda"]),
     "negatives": partial(_sweep, SWEEPS["negatives"]),

@@ -18,6 +18,8 @@ ABOUT = {
     "All their settings together add their rate, batches of 3,072, all 50 epochs, selection on "
     "Hit@10 and no running average; and for the logic their clamp, initial weights, k, and equal "
     "weights in AND. Their AND also gives weight to padding, which ours does not have.",
+    "singly": "The plain backbone is compared with its usual self, and the one with logic with the "
+    "plain one under the same setting.",
     "ablation": "The paper's figures are read off its chart, which shows Hit@10.",
     "lambda": "The paper prints no values for this chart.",
     "negatives": "The paper prints no values for this chart.",

@@ -7,12 +7,11 @@ import numpy as np
 from srplr.data.events import Array, spans
 from srplr.data.log import Log
 from srplr.data.splits import Cases
-from srplr.nn import cluster
 from srplr.nn.loop import TrainingRecord
-from srplr.pipeline.metrics import measure
 from srplr.pipeline.pipeline import Pipeline
 from srplr.pipeline.ranker import Ranker
 from srplr.recipes.book import recipe_named
+from srplr.recipes.validation import mean_metric
 from srplr.settings import Settings
 from srplr.signals import Signal, Training
 
@@ -34,19 +33,12 @@ def fitted_signals(
     masked = mask_seen and (ranked or settings.seen == "mask")  # the paper keeps seen items
 
     def validate(signal: Signal) -> float:
-        return mean_metric(Pipeline([signal], None, past), validation, masked, settings.select_on)
+        return mean_metric(signal, past, validation, masked, settings.select_on)
 
     training = replace(training, validate=validate if validation else None)
     records = [signal.fit(past, training) for signal in signals]
     record = next(filter(None, records), TrainingRecord())
     return Pipeline(signals, Ranker() if ranked else None, past), record
-
-
-def mean_metric(pipeline: Pipeline, cases: Cases, mask_seen: bool, metric: str) -> float:
-    """With the cases shared out among the processes."""
-    mine = cases[cluster.rank() :: cluster.world()]
-    total = measure(pipeline, mine, [mask_seen])[0].metric(metric).sum() if mine else 0.0
-    return sum(cluster.gather(float(total))) / len(cases)
 
 
 def within_cap(log: Log, ranked: bool) -> tuple[Log, Array]:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from srplr.data.events import Array, Events, Histories, tally
 from srplr.data.log import Log, tied_share
@@ -24,7 +25,7 @@ from srplr.settings.parts import (
     TrainingSettings,
 )
 from srplr.signals.base import Signal, Training, View
-from srplr.signals.network_views import ExactView, IndexedView
+from srplr.signals.network_views import SEEN_COST, ExactView, IndexedView
 
 UPDATE_EPOCHS, REHEARSAL = 2, 1.0  # old events trained on again, for each new one
 FEWEST_STEPS = 4  # in an epoch of an update: a few events are learned among more old ones
@@ -39,6 +40,7 @@ class NetworkSignal(Signal):
     name = "network"
     columns = ("log_chance", "best", "untrained", "lift", "like_last", "like_earlier", "like_most")
     network: Network
+    ranks_on_gpu = False  # where it has trained on one
 
     @classmethod
     def parts(cls, values: Mapping[str, Any]) -> tuple[type, ...]:
@@ -113,6 +115,16 @@ class NetworkSignal(Signal):
     def view(self, histories: Histories) -> View:
         index = self.network.index
         return IndexedView(self, histories, index) if index else ExactView(self, histories)
+
+    def logits(self, readable: Histories) -> Tensor:
+        """[B, items] for non-empty `readable` histories; minus infinity for an unknown item."""
+        logits = self.network.score(readable)
+        if self.settings.get("unseen_negatives"):  # so it has not learned to lower them
+            rows, events = readable.events()
+            logits[rows, readable.source.items[events]] -= SEEN_COST
+        if len(self.blank):
+            logits[:, self.blank] = -torch.inf
+        return logits
 
     def likeness(self, item: int) -> Array | None:
         if not self.known.take(item, mode="clip"):
@@ -211,16 +223,19 @@ class NetworkSignal(Signal):
         cluster.join(device)
         network = self.network.to(device)
         self._drop_caches()
-        return train(
-            network,
-            examples,
-            epochs,
-            validate,
-            optimiser=Optimiser(network, gentle_steps),
-            stage=training.stage,
-            checkpoints=training.checkpoints,
-            reporter=training.reporter,
-        )
+        try:
+            return train(
+                network,
+                examples,
+                epochs,
+                validate,
+                optimiser=Optimiser(network, gentle_steps),
+                stage=training.stage,
+                checkpoints=training.checkpoints,
+                reporter=training.reporter,
+            )
+        finally:
+            network.to(device if self.ranks_on_gpu else cluster.CPU).eval()
 
 
 def _has_events(events: Events) -> Array:

@@ -77,6 +77,7 @@ class SRPLRSignal(NetworkSignal):
 
 class NeuralLogicSignal(NetworkSignal):
     kind: ClassVar[type[LINN | NCR]]
+    ranks_on_gpu = True  # each item costs an MLP
 
     @classmethod
     def parts(cls, values: Mapping[str, Any]) -> tuple[type, ...]:

@@ -43,7 +43,7 @@ class NetworkView(View):
         own[self.histories.lengths == 0] = self._floor
         untrained = ~trained.take(candidates, mode="clip") | (candidates >= len(trained))
         exposure = getattr(self.signal.network, "exposure", None)
-        lift = 0 if exposure is None else own - exposure.cpu().numpy().take(candidates, mode="clip")
+        lift = 0 if exposure is None else own - exposure.numpy().take(candidates, mode="clip")
         return stacked(candidates, own, self._best, untrained, lift, *self._likeness(candidates))
 
     def _floors(self, width: int) -> Array:
@@ -67,12 +67,7 @@ class ExactView(NetworkView):
             self._log_chances = self._floors(width)
             return
         with torch.inference_mode():
-            logits = signal.network.score(readable).cpu()
-            if signal.settings.get("unseen_negatives"):  # so it has not learned to lower them
-                rows, events = readable.events()
-                logits.numpy()[rows, readable.source.items[events]] -= SEEN_COST
-            logits.numpy()[:, signal.blank] = -np.inf
-            self._log_chances = known = logits.log_softmax(1).numpy()
+            self._log_chances = known = signal.logits(readable).log_softmax(1).cpu().numpy()
         self._best[self._rows, 0] = known.max(1)
         known[:, signal.blank] = self._floor
         if known.shape != (len(histories), width):
