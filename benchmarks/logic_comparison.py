@@ -91,7 +91,8 @@ def trained(kind_of_design: type[Design], task: Task, steps: int, seed: int) -> 
 
 
 def lift_alone(task: Task) -> Likeness:
-    return Likeness(Lift(task.log.events, task.log.timed), task.log.catalogue, lambda _: {})
+    lift = Lift(lambda: task.log.events, task.log.timed)
+    return Likeness(lift, task.log.catalogue, lambda _: {})
 
 
 def counted(task: Task, likeness: Likeness) -> Scorer:

@@ -53,9 +53,9 @@ def test_each_model_learns_on_the_card_and_serves_the_same_without(name, tmp_pat
 @pytest.mark.parametrize("sparse", [False, True])
 def test_the_default_with_content_and_time_is_fitted_and_updated(shop_tables, sparse):
     model = Recommender(**ON_CARD, epochs=4, sparse=sparse).fit(*shop_tables)
-    known = model.recommend(k=2).ids
+    known, newest = model.recommend(k=2).ids, max(shop_tables[0]["timestamp"].to_pylist())
     events = [
-        {"user": f"new{user}", "item": item, "time": f"2030-01-0{day}"}
+        {"user": f"new{user}", "item": item, "time": newest + day * 86_400}
         for user in range(200)
         for day, item in enumerate([*known, "launch"], 1)
     ]

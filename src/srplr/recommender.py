@@ -263,7 +263,7 @@ class Recommender(Placements):
         earlier = self.__dict__.pop("_engine", self.__dict__.pop("_earlier_engine", None))
         self._earlier_engine = earlier if live else None  # the same events: its indexes still hold
 
-    def _save(self, path: Path, trim: bool) -> None:
+    def _save(self, path: Path, trim: bool, updated: bool = False) -> None:
         from srplr.recipes.updating import forget
 
         state = self.state
@@ -273,7 +273,7 @@ class Recommender(Placements):
                 log = inheriting(state.log, path, retired=not self._lineage, fitted=True)
                 self._adopt(forget(state, log))
             with catch_up.saving(self, path, self._forgotten, trim):
-                self.state.save(path)
+                self.state.save(path, continues=updated and path in self._lineage)
                 self._lineage.record(path)
         self._forgotten = set()
 
@@ -289,7 +289,7 @@ class Recommender(Placements):
                 self._lineage.require_current(path)
             yield path / folder.CHECKPOINTS
             if writes:
-                self._save(path, trim=True)
+                self._save(path, trim=True, updated=not afresh)
                 folder.discard_checkpoints(path)
 
 

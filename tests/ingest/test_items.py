@@ -55,9 +55,11 @@ def log():
 
 def test_every_column_is_kept_and_typed_and_saved(log, tmp_path):
     ITEMS.to_csv(tmp_path / "items.csv", index=False)
-    for name, write in log_files.writers(log).items():
+    for name, write in log_files.writers(log, {}).items():
         write(tmp_path / name)
-    saved = log_files.read({path.name: path for path in tmp_path.iterdir()})
+    saved = log_files.read(
+        {path.name: path for path in tmp_path.iterdir()}, log_files.history_arrays(log.events)
+    )
     for read in (log, saved, read_log(EVENTS, items=tmp_path / "items.csv")):
         found = {
             n: (a.kind, a.learned, values(read, "s0")[n])

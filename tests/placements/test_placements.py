@@ -15,7 +15,7 @@ def test_lift_equals_its_formula():
     lists = [rng.choice(40, 6, replace=False).tolist() for _ in range(300)]
     lists += [[0, 1, 2, 3, 4, 5]] * 30
     repeated = [own + own[:2] for own in lists]  # a person counts once
-    met, lifts = lift.Lift(Events.from_lists(repeated, 40), False).of(
+    met, lifts = lift.Lift(lambda: Events.from_lists(repeated, 40), False).of(
         np.array([0]), lift.Effort(9, 10**6)
     )
 

@@ -47,6 +47,10 @@ def test_blocks_give_what_a_walk_through_the_events_does(seed, baskets, block):
         assert events.per_user(events.liked).tolist() == by_user.tolist()
         by_item = np.bincount(events.items, events.liked, events.n_items)
         assert tally(events.items, events.n_items, events.liked).tolist() == by_item.tolist()
+        liked = np.flatnonzero(events.liked)
+        assert events.by_item[1].tolist() == sorted(liked, key=lambda event: events.items[event])
+        launches = [events.times[events.items == i].min(initial=2**63 - 1) for i in range(12)]
+        assert events.launches.tolist() == launches
     assert events.users_at(np.arange(len(events))).tolist() == events.owners.tolist()
 
 
@@ -112,6 +116,17 @@ def test_a_replay_is_capped_but_keeps_several_dates(monkeypatch):
     assert np.unique(events.times[events.times >= splits.replay_start(events)]).size == 10
     events = replace(events, times=events.times + np.arange(len(events)))
     assert np.count_nonzero(events.times >= splits.replay_start(events)) == 50
+
+
+def test_lifts_of_a_huge_log_count_a_sample_and_reasons_count_everyone(monkeypatch):
+    monkeypatch.setattr("srplr.placements.context.MOST_COUNTED", 1000)
+    walks = ring(users=1000)
+    model = Recommender("rules").fit(frame(walks))
+    assert 900 < model._engine.context.counts.lift.takers.sum() < 1100
+    assert set(model.similar_items("3", k=2).ids) == {"2", "4"}
+    rule = model.recommend(["3"], k=1, explain=True).items[0].reasons[-1]
+    assert rule.out_of == sum(3 in walk for walk in walks)
+    assert rule.count == sum(3 in walk[:-1] for walk in walks)
 
 
 def test_a_mapped_model_changes_in_memory_alone_and_outlives_its_files(monkeypatch, tmp_path):

@@ -1,7 +1,7 @@
 """Commands that ask a saved model."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -207,7 +207,7 @@ def _as_typed(model: "srplr.Recommender", **fields: Names) -> dict[str, list[str
 
 
 def _for_each(
-    model: "srplr.Recommender", users: list[Any], request: dict[str, Any], pairs: Path | None
+    model: "srplr.Recommender", users: Sequence[Any], request: dict[str, Any], pairs: Path | None
 ) -> Iterator[dict[str, Any]]:
     context, excluded = model._engine.context, {}
     if pairs:

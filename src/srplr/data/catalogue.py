@@ -1,6 +1,6 @@
 """Items and what is known about them, whether or not they have events."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
@@ -50,7 +50,7 @@ class Catalogue:
         return len(self.items)
 
     @property
-    def ids(self) -> list[str]:
+    def ids(self) -> Sequence[str]:
         return self.items.ids
 
     def column(self, name: str) -> pa.Array:

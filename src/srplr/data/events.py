@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 ANONYMOUS = -1
 SECOND = 10**9
+NOT_LAUNCHED = np.iinfo(np.int64).max
 CONTEXT_EVENTS = 2000  # of a user's, before a new one, that counting looks back on
 DAY = 86_400 * SECOND
 BLOCK = 1_000_000  # events worked on at once, which bounds the temporary arrays of a large log
@@ -129,9 +130,29 @@ class Events:
         return tally(self.items, self.n_items, self.liked)
 
     @cached_property
+    def launches(self) -> Array:
+        """[items]: the time of each one's first event, or NOT_LAUNCHED."""
+        launches = np.full(self.n_items, NOT_LAUNCHED)
+        for _, block in self.blocks():
+            np.minimum.at(launches, block.items, block.times)
+        return launches
+
+    @cached_property
+    def newest(self) -> np.int64:
+        return self.times.max(initial=0)
+
+    @cached_property
     def by_item(self) -> tuple[Array, Array]:
         """Offsets [items + 1] into the liked events' indices, grouped by item."""
-        return offsets_of(self.popularity), self.grouped_by_item()
+        offsets = offsets_of(self.popularity)
+        if len(self) <= BLOCK:
+            return offsets, self.grouped_by_item()
+        grouped, filled = np.empty(offsets[-1], np.int32), offsets[:-1].copy()
+        for span, block in self.blocks():
+            events, counts = block.grouped_by_item(), block.popularity
+            grouped[spans(filled, filled + counts)[1]] = events + span.start
+            filled += counts
+        return offsets, grouped
 
     @cached_property
     def repeated(self) -> Array:
@@ -190,6 +211,13 @@ class Events:
         """The events of the users where `chosen` is true, and their indices. Codes are kept."""
         index = spans(self.offsets[:-1][chosen], self.offsets[1:][chosen])[1]
         return self.take(index, offsets_of(np.diff(self.offsets) * chosen)), index
+
+    def sample(self, most: int) -> Self:
+        """The events of every n-th user, so that about `most` are left. Codes are kept."""
+        if len(self) <= most:
+            return self
+        chosen = np.arange(self.n_users) % -(-len(self) // most) == 0
+        return self.select(np.repeat(chosen, np.diff(self.offsets)))
 
     def per_user(self, marked: Array) -> Array:
         """[users]: how many of each one's events are marked."""

@@ -63,7 +63,7 @@ class LiveLog:
     """`log` has the stored events. Its users and catalogue grow in place as events are added."""
 
     def __init__(self, log: Log, pace: Pace) -> None:
-        users, items = (replace(names, ids=list(names.ids)) for names in (log.users, log.items))
+        users, items = (replace(names, ids=names.ids.copy()) for names in (log.users, log.items))
         self.log = replace(log, users=users, catalogue=replace(log.catalogue, items=items))
         self.pace, self.added = pace, 0
         self._tails: dict[int, bytearray] = {}  # each user's added events, as `_RECORD`s
@@ -79,7 +79,7 @@ class LiveLog:
     @cached_property
     def clock(self) -> int:
         """The time of the newest event."""
-        return int(self.log.events.times.max(initial=0))
+        return int(self.log.events.newest)
 
     def add(self, new: Sequence[NewEvent]) -> tuple[Events, Array]:
         """Keep the events that are new. Returns their users' histories, and which they are."""

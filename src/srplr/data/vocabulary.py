@@ -9,10 +9,13 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+import pyarrow as pa
 
 from srplr.data.events import Array
+from srplr.data.stored_ids import StoredIds
 
 Id = str | int
+MANY_IDS = 100_000
 _FLOAT_ID = re.compile(r"(-?\d+)\.0")
 
 
@@ -42,25 +45,46 @@ def hash_order(ids: Sequence[str]) -> Array:
 class Vocabulary:
     """Ids as opaque text. An id's code is its place in `ids`."""
 
-    ids: list[str]
+    ids: list[str] | StoredIds
     from_floats: bool = False  # the log wrote every id like 17850.0, which is kept as 17850
+
+    @classmethod
+    def stored(cls, column: pa.ChunkedArray, from_floats: bool) -> Self:
+        many = len(column) > MANY_IDS
+        return cls(StoredIds(column.combine_chunks()) if many else column.to_pylist(), from_floats)
 
     def __len__(self) -> int:
         return len(self.ids)
 
+    def as_array(self) -> pa.Array:
+        ids = self.ids
+        return ids.as_array() if isinstance(ids, StoredIds) else pa.array(ids, pa.large_string())
+
     @cached_property
     def _codes(self) -> dict[str, int]:
-        return {name: code for code, name in enumerate(self.ids)}
+        """Of all ids but those that can be found by their order."""
+        first = self.ids.n_sorted if isinstance(self.ids, StoredIds) else 0
+        names = self.ids.after(first) if isinstance(self.ids, StoredIds) else self.ids
+        return dict(zip(names, range(first, len(self)), strict=True))
 
     def code(self, name: Id | float) -> int | None:
         text = name.strip() if isinstance(name, str) else id_text(name)
-        code = self._codes.get(text)
+        code = self._find(text)
         if code is None and self.from_floats:
-            return self._codes.get(without_decimals(text))
+            return self._find(without_decimals(text))
+        return code
+
+    def _find(self, text: str) -> int | None:
+        code = self._codes.get(text)
+        if code is None and type(self.ids) is StoredIds:
+            return self.ids.find_sorted(text)
         return code
 
     def codes(self, names: Iterable[Id]) -> Array:
         """The code of each name, or -1."""
+        names = list(names)
+        if isinstance(self.ids, StoredIds) and len(names) > len(self) / 10:
+            return replace(self, ids=list(self.ids)).codes(names)
         return np.array([-1 if (c := self.code(name)) is None else c for name in names], np.int64)
 
     def select(self, keep: Array) -> Self:
@@ -78,17 +102,17 @@ class Vocabulary:
         codes = self.codes(names)
         unknown = np.flatnonzero(codes < 0)
         codes[unknown] = len(self) + np.arange(len(unknown))
-        added = [names[place] for place in unknown.tolist()]
-        joint = replace(self, ids=self.ids + added)
-        if len(added) < len(self):  # a copy is quicker than hashing every id again
-            vars(joint)["_codes"] = self._codes | {
-                name: len(self) + n for n, name in enumerate(added)
-            }
+        joint = replace(self, ids=self.ids.copy())
+        for place in unknown.tolist():
+            joint.ids.append(names[place])
+        if len(unknown) < len(self) and "_codes" in vars(self):  # quicker than hashing all again
+            added = {names[place]: int(codes[place]) for place in unknown.tolist()}
+            vars(joint)["_codes"] = self._codes | added
         return joint, codes
 
     def hide(self, code: int) -> None:
         """Give the code a name that no caller can give, in place. Its old name becomes unknown."""
-        del self._codes[self.ids[code]]
+        self._codes.pop(self.ids[code], None)
         self.ids[code] = f" {code}"  # names are stripped before they are looked up
         self.hidden.add(code)
 

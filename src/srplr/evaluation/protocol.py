@@ -1,6 +1,6 @@
 """What a model may learn from, and the cases that it is then scored on."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -26,7 +26,7 @@ class Protocol:
     visible: Log  # all that training sees
     cases: Cases
     people: Array  # each case's user, as a code into `names`; they may be unknown to `visible`
-    names: list[str]
+    names: Sequence[str]
     description: dict[str, Any]
 
 

@@ -132,7 +132,7 @@ class RowReader:
             return
         ids = {role: [rows.coded[role].values] for role in ("user", "item")}
         for name, vocabulary in self.known.items():
-            ids[name].append(vocabulary.ids)
+            ids[name].append(vocabulary.as_array())
         cut, role = judge_last_row(self.table, self.roles, ids, bool(self.schema.line_ends))
         if cut:
             rows.leave_out(CUT_OFF, self._last_row)

@@ -1,8 +1,8 @@
 """What training and ranking need from a network."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cache, cached_property, partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import torch
@@ -40,9 +40,9 @@ class Network(nn.Module):
     def forward(self, batch: Batch) -> Tensor:
         raise NotImplementedError
 
-    def parameter_groups(self, parameters: Iterable[nn.Parameter]) -> list[dict[str, Any]]:
-        """Adam's groups, for a network whose definition includes weight decay."""
-        return [{"params": list(parameters)}]
+    def weight_decay(self, parameter: Tensor) -> float:
+        """Adam's, for a network whose definition includes one."""
+        return 0.0
 
     def score(self, histories: Histories) -> Tensor:
         """Logits [B, items] for non-empty histories."""

@@ -63,6 +63,7 @@ def train(
     checkpoint = None
     if checkpoints:
         key = f"{settings} {examples.source.digest} {len(examples)} {epochs} {cluster.world()}"
+        key += f" {list(optimiser.state())}"
         checkpoint = Checkpoint(checkpoints / f"stage-{stage}.safetensors", key)
         if saved := checkpoint.load():
             network.load_state_dict(_part(saved[0], "network"))

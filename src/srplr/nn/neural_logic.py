@@ -4,9 +4,6 @@ Both fold a history with OR, join it to a candidate, and score the likeness of t
 fixed vector TRUE. The laws of logic are a regulariser.
 """
 
-from collections.abc import Iterable
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -204,8 +201,8 @@ class LINN(NeuralLogic):
         laws = per_target * self.laws(sample) + anchors
         return self.LAW_WEIGHT * laws + self.LENGTH_WEIGHT * per_target * sample.norm(dim=-1).mean()
 
-    def parameter_groups(self, parameters: Iterable[nn.Parameter]) -> list[dict[str, Any]]:
-        return [{"params": [p], "weight_decay": self.DECAY * (p.dim() > 1)} for p in parameters]
+    def weight_decay(self, parameter: Tensor) -> float:
+        return self.DECAY * (parameter.dim() > 1)
 
 
 class NCR(NeuralLogic):
@@ -251,5 +248,5 @@ class NCR(NeuralLogic):
         anchors = self.apart(false, true) + self.same(self.negate(false), true)
         return self.LAW_WEIGHT * (self.laws(sample) + further + anchors)
 
-    def parameter_groups(self, parameters: Iterable[nn.Parameter]) -> list[dict[str, Any]]:
-        return [{"params": list(parameters), "weight_decay": self.DECAY}]
+    def weight_decay(self, parameter: Tensor) -> float:
+        return self.DECAY

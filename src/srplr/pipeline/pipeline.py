@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from srplr.data.catalogue import Catalogue
-from srplr.data.events import Array, Events, Histories
+from srplr.data.events import NOT_LAUNCHED, Array, Events, Histories
 from srplr.data.log import Log
 from srplr.logic import Beta
 from srplr.pipeline.ranker import NO_HISTORY, PRIOR, Ranker
@@ -42,7 +42,7 @@ class Pipeline:
 
     def open_items(self, log: Log) -> None:
         self._available = np.zeros(1, bool)
-        self._open(log.events.items, len(log.catalogue))
+        self._open(np.flatnonzero(log.events.launches < NOT_LAUNCHED), len(log.catalogue))
         self._open_listed(log.catalogue)
 
     def observe(self, events: Events, is_new: Array) -> None:

@@ -120,7 +120,7 @@ def exclusions(given: Exclusions | None, context: Context) -> dict[str, Array]:
 
 def _described(context: Context) -> dict[str, pa.Array]:
     catalogue = context.catalogue
-    columns = {"item": pa.array(catalogue.ids, pa.string())}
+    columns = {"item": catalogue.items.as_array().cast(pa.string())}
     if catalogue.title_column:
         columns["title"] = catalogue.column(catalogue.title_column).cast(pa.string())
     if catalogue.category_column:

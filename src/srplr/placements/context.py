@@ -1,6 +1,6 @@
 """A fitted model with the indexes that requests need, each built when first used."""
 
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from srplr.placements.operators import without_popularity
 from srplr.recipes.state import State
 
 NEW_DAYS, NEW_SHARE = 7, 0.05  # an item is new for so long, or for this share of the log if less
+MOST_COUNTED = 20_000_000  # events; of a larger log, lifts and carts count a sample of the users
 DEFAULT_WHERE = "where"  # its key in `State.defaults`
 
 
@@ -36,7 +37,7 @@ class Context:
 
     def ages(self, items: Array | None = None) -> Array:
         """Of these items or all: days from the first stored event to the newest; 0 without any."""
-        launches, clock = self.counts.launches, self.live.clock
+        launches, clock = self.counts.events.launches, self.live.clock
         items = np.arange(len(self.catalogue)) if items is None else items
         first = launches.take(items, mode="clip")
         # Without dates, nothing is known of age but that an item has no events.
@@ -53,22 +54,18 @@ class Counts:
 
     def __init__(self, live: LiveLog) -> None:
         self.events = live.log.events
-        self.lift, self.carts = (
-            Lift(self.events, live.log.timed),
-            Carts(self.events, live.log.dated),
-        )
+        sample = cache(partial(self.events.sample, MOST_COUNTED))
+        self.lift, self._sample, self._dated = Lift(sample, live.log.timed), sample, live.log.dated
 
     @cached_property
-    def launches(self) -> Array:
-        launches = np.full(self.events.n_items, np.iinfo(np.int64).max)
-        np.minimum.at(launches, self.events.items, self.events.times)
-        return launches
+    def carts(self) -> Carts:
+        return Carts(self._sample(), self._dated)
 
     @cached_property
     def times(self) -> Array:
         """An even sample of the likes' times, in order."""
-        times = self.events.times[self.events.liked]
-        return np.sort(times[:: len(times) // 100_000 + 1])
+        step = np.count_nonzero(self.events.liked) // 100_000 + 1
+        return np.sort(self.events.times[::step][self.events.liked[::step]])
 
     @cached_property
     def unpopularity(self) -> Array:

@@ -14,16 +14,19 @@ LEAST_VISITS, STEADINESS = 4, 0.6  # a rhythm needs so many days, and most gaps 
 def people_who_followed(events: Events, first: int, then: int) -> tuple[int, int]:
     """How many people took `then` within SOON steps after `first`, of all who took `first`."""
     firsts, thens = _likes(events, first), _likes(events, then)
-    owners, steps = events.owners, events.steps
-    places = np.searchsorted(steps[thens], steps[firsts], side="right")
-    causes, nexts = firsts[places < len(thens)], thens[places[places < len(thens)]]
-    soon = (owners[nexts] == owners[causes]) & (steps[nexts] - steps[causes] <= SOON)
-    return _people(events, causes[soon]), _people(events, firsts)
+    steps = (events.steps[firsts], events.steps[thens]) if events.baskets else (firsts, thens)
+    places = np.searchsorted(steps[1], steps[0], side="right")
+    followed = np.flatnonzero(places < len(thens))
+    owners, nexts = events.users_at(firsts), places[followed]
+    soon = (thens[nexts] < events.offsets[owners[followed] + 1]) & (
+        steps[1][nexts] - steps[0][followed] <= SOON
+    )
+    return int(run_starts(owners[followed[soon]]).sum()), int(run_starts(owners).sum())
 
 
 def people_with_both(events: Events, first: int, other: int) -> tuple[int, int]:
     """How many people took both, of all who took `first`."""
-    firsts, others = (np.unique(events.owners[_likes(events, item)]) for item in (first, other))
+    firsts, others = (_people(events, _likes(events, item)) for item in (first, other))
     return len(np.intersect1d(firsts, others, assume_unique=True)), len(firsts)
 
 
@@ -37,7 +40,7 @@ def people_if_trending(context: Context, item: int, at: int) -> int:
     lately = likes[(times > at - WEEK) & (times <= at)]
     start, end = counts.times.searchsorted([at - WEEK, at], side="right")
     expected = len(likes) * (end - start) / len(counts.times)
-    return _people(counts.events, lately) if len(lately) >= TRENDING_LIFT * expected else 0
+    return len(_people(counts.events, lately)) if len(lately) >= TRENDING_LIFT * expected else 0
 
 
 def rhythm(days: Array) -> int | None:
@@ -67,5 +70,11 @@ def _likes(events: Events, item: int) -> Array:
     return grouped[offsets[item] : offsets[item + 1]] if item < events.n_items else grouped[:0]
 
 
-def _people(events: Events, indices: Array) -> int:
-    return int(run_starts(events.owners[indices]).sum())
+def _people(events: Events, indices: Array) -> Array:
+    """The distinct users of these sorted events."""
+    owners = events.users_at(indices)
+    return owners[run_starts(owners)]
+
+
+def takers(events: Events, item: int) -> int:
+    return len(_people(events, _likes(events, item)))

@@ -5,6 +5,7 @@ the saved model, and is the same for every model.
 """
 
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -32,7 +33,7 @@ class Effort:
 class Lift:
     """The tables are prepared when they are first needed."""
 
-    def __init__(self, events: Events, timed: bool) -> None:
+    def __init__(self, events: Callable[[], Events], timed: bool) -> None:
         self._events, self._timed = events, timed
 
     def of(self, items: Array, effort: Effort) -> tuple[Array, Array]:
@@ -50,7 +51,7 @@ class Lift:
 
     @cached_property
     def _firsts(self) -> "_FirstLikes":
-        return _FirstLikes(self._events, self._timed)
+        return _FirstLikes(self._events(), self._timed)
 
 
 class _FirstLikes:

@@ -159,13 +159,13 @@ class Explainer:
             yield Reason("rule", text, self._catalogue.ids[first], count=people, out_of=of_all)
 
     def _last_resort(self, item: int) -> Reason:
-        takers = self._context.counts.lift.takers
-        people = int(takers[item]) if item < len(takers) else 0
+        counts = self._context.counts
+        people, takers = evidence.takers(counts.events, item), counts.lift.takers
         if people < FEWEST_PEOPLE:
             return Reason("popular", "Little known so far")
         popular = (
             "Popular: chosen"
-            if np.count_nonzero(takers > people) < POPULAR_SHARE * len(takers)
+            if np.count_nonzero(takers > takers[item]) < POPULAR_SHARE * len(takers)
             else "Chosen"
         )
         return Reason("popular", f"{popular} by {people:,} people", count=people)

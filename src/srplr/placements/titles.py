@@ -14,6 +14,7 @@ from srplr.data.events import Array
 from srplr.pausing import pause
 
 SLICE = 1000  # titles indexed between pauses
+_NO_TEXT = pa.nulls(0, pa.large_string())  # `pa.array` would import pandas
 _ARTICLES = "the|a|an|le|la|les|l'|el|los|las|il|der|die|das"
 _LAST_ARTICLE = re.compile(rf"^(.*), ({_ARTICLES})(?=$|:)", re.IGNORECASE)
 _FIRST_ARTICLE = re.compile(r"^(the|an?) ", re.IGNORECASE)
@@ -68,12 +69,12 @@ class TitleIndex:
         self._catalogue, self._titles = catalogue, _titles_of(catalogue)
         self._exact: dict[str, list[int]] = {}
         self._loose: dict[str, list[tuple[int, int]]] = {}  # distances and codes, in order
-        self._indexed, self._words = 0, pa.array([], pa.large_string())
+        self._indexed, self._words = 0, _NO_TEXT
 
     def following(self, catalogue: Catalogue) -> "TitleIndex":
         """For a later state of the catalogue. Only the titles that changed are indexed again."""
-        ids, old, new = self._catalogue.ids, self._titles, _titles_of(catalogue)
-        if catalogue.ids[: len(ids)] != ids or len(new) < len(old):
+        ids, old, new = self._catalogue.items.as_array(), self._titles, _titles_of(catalogue)
+        if not catalogue.items.as_array()[: len(ids)].equals(ids) or len(new) < len(old):
             return TitleIndex(catalogue)
         old = pa.concat_arrays([old, pa.nulls(len(new) - len(old), old.type)])
         differs = pc.not_equal(old.fill_null(""), new.fill_null(""))
@@ -143,7 +144,7 @@ def _loose_keys(title: str) -> dict[str, int]:
 
 def _titles_of(catalogue: Catalogue) -> pa.Array:
     column = catalogue.title_column
-    return catalogue.attributes[column].values if column else pa.array([], pa.large_string())
+    return catalogue.attributes[column].values if column else _NO_TEXT
 
 
 def _words(title: str | None, name: str) -> str:

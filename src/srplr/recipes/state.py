@@ -37,7 +37,7 @@ class State:
     def retired(self) -> list[str]:
         return sorted(self.log.catalogue.retired)
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Path, continues: bool = False) -> None:
         ranker = self.pipeline.ranker
         facts = {
             "version": __version__,
@@ -56,7 +56,7 @@ class State:
             for name, owner in owners.items()
             for key, array in owner.state().items()
         }
-        SavedModel(facts, arrays, self.log).write(path)
+        SavedModel(facts, arrays, self.log).write(path, continues)
 
     @classmethod
     def load(cls, path: Path) -> "State":

@@ -66,7 +66,7 @@ def export(model: Recommender, folder: Path, onnx: bool = True) -> list[Path]:
     if onnx:
         paths += _write_onnx(signal, folder)
     codes = np.delete(np.arange(network.n_items), signal.blank)
-    ids = [catalogue.ids[code] for code in codes]
+    ids = [catalogue.ids[code] for code in codes.tolist()]
     columns = {
         "item": ids,
         "code": codes,

@@ -159,7 +159,8 @@ class NetworkSignal(Signal):
         self.trained = state["trained"]
         n_users = [len(v) - 1 for k, v in weights.items() if k.endswith("users.weight")] or [0]
         with cluster.seeded(0):
-            self.network = self.build(len(self.trained), n_users[0])
+            self.network = self.build(1, n_users[0])  # drawing every item's row would be slow
+        self.network.resize(len(self.trained))
         self.network.load_state_dict(weights, assign=True)
         self.network.eval()
         saved = {k.removeprefix("index."): v for k, v in state.items() if k.startswith("index.")}

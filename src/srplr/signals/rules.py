@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from srplr.data.events import SECOND, Array, Events, Histories, offsets_of, spans
+from srplr.data.events import BLOCK, SECOND, Array, Events, Histories, offsets_of, spans
 from srplr.data.log import Log
 from srplr.jit import kernel
 from srplr.settings import Settings
@@ -59,7 +59,8 @@ class Rules(Signal):
         self.partners, self.values = np.zeros(room, np.int32), np.zeros((room, 4), np.float32)
         self.eras = np.zeros(1, np.float32)
         self.observe(events, np.ones(len(events), bool))
-        self._tidy(ERA_SWEEPS)
+        self._tidy()
+        self._fit_eras(np.arange(len(self.eras)), ERA_SWEEPS)
 
     def observe(self, events: Events, is_new: Array) -> None:
         self.rows = with_room(self.rows, events.n_items)
@@ -79,7 +80,10 @@ class Rules(Signal):
         )
 
     def learn(self, log: Log, is_new: Array, training: Training) -> None:
-        self._tidy(ERA_SWEEPS_IN_UPDATE)
+        self._tidy()
+        large = len(log.events) > BLOCK  # then only the items with new events move
+        items = np.unique(log.events.items[is_new]) if large else np.arange(len(self.eras))
+        self._fit_eras(items, ERA_SWEEPS_IN_UPDATE)
 
     @property
     def clock(self) -> tuple[int, float, float]:
@@ -88,8 +92,8 @@ class Rules(Signal):
     def view(self, histories: Histories) -> View:
         return RulesView(self, histories)
 
-    def _tidy(self, sweeps: int) -> None:
-        """Close the gaps that moved rows have left, and fit the eras."""
+    def _tidy(self) -> None:
+        """Close the gaps that moved rows have left."""
         sizes = self.rows[SIZE]
         if len(self.partners) > 1.5 * sizes.sum():
             pairs = spans(self.rows[START], self.rows[START] + sizes)[1]
@@ -99,8 +103,9 @@ class Rules(Signal):
             spare = self.used // 30
             self.partners = np.pad(self.partners, (0, spare))
             self.values = np.pad(self.values, [(0, spare), (0, 0)])
-        far, back = (np.expm1(self.values[: self.used, column].copy()) for column in (FAR, BACK))
-        _fit_eras(self.rows, self.partners, far, back, self.eras, sweeps)
+
+    def _fit_eras(self, items: Array, sweeps: int) -> None:
+        _fit_eras(self.rows, self.partners, self.values, self.eras, items.astype(np.int64), sweeps)
 
 
 def _keep(n_items: int) -> int:
@@ -132,17 +137,18 @@ class RulesView(View):
 
 @kernel
 def _fit_eras(
-    rows: Array, partners: Array, far: Array, back: Array, eras: Array, sweeps: int
+    rows: Array, partners: Array, values: Array, eras: Array, items: Array, sweeps: int
 ) -> None:
     """Place items on a line along which people tend to move. It orders even two that no one took
     together. Least squares on era(B) − era(A) = 1 for each "A, then B", by Gauss–Seidel sweeps.
     """
     for _ in range(sweeps):
-        for a in range(rows.shape[1]):
+        for a in items:
             total, weight = 0.0, ERA_PRIOR
             for pair in range(rows[START, a], rows[START, a] + rows[SIZE, a]):
-                total += (far[pair] + back[pair]) * eras[partners[pair]] + back[pair] - far[pair]
-                weight += far[pair] + back[pair]
+                far, back = np.exp(values[pair, FAR]) - 1, np.exp(values[pair, BACK]) - 1
+                total += (far + back) * eras[partners[pair]] + back - far
+                weight += far + back
             eras[a] = total / weight
 
 

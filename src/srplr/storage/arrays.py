@@ -13,6 +13,10 @@ from srplr.data.events import Array
 MAPPED_BYTES = 32_000_000
 
 
+def is_large(file: Path) -> bool:
+    return file.stat().st_size > MAPPED_BYTES
+
+
 def write_arrays(arrays: Mapping[str, Array], file: Path) -> None:
     safetensors.numpy.save_file({k: np.asarray(v, order="C") for k, v in arrays.items()}, file)
 
@@ -22,6 +26,6 @@ def read_arrays(file: Path) -> dict[str, Array]:
 
     Windows could not delete a mapped file, and with it the histories of deleted users.
     """
-    mapped = file.stat().st_size > MAPPED_BYTES and os.name != "nt"
+    mapped = is_large(file) and os.name != "nt"
     tensors = safetensors.torch.load_file(file)
     return {name: (t if mapped else t.clone()).numpy() for name, t in tensors.items()}

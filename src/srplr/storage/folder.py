@@ -8,6 +8,7 @@ import json
 import re
 import secrets
 import shutil
+import zlib
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
@@ -29,6 +30,7 @@ _PART = re.compile(r"(\w+)-[0-9a-f]{16}\.(json|safetensors|arrow)")
 _TEMPORARY = re.compile(rf"\.({_PART.pattern}|model\.json)\.\w+\{PARTIAL}|\.tmp[0-9A-Za-z]{{6}}")
 _READ_ATTEMPTS = 5
 T = TypeVar("T")
+Part = Callable[[Path], object] | Path  # what writes a file, or a current file that stays
 
 
 @contextmanager
@@ -60,7 +62,7 @@ def waited_for(folder: Path) -> AbstractContextManager[object]:
     return FileLock(folder.resolve() / QUEUE, is_singleton=True) if served else nullcontext()
 
 
-def write(folder: Path, parts: Mapping[str, Callable[[Path], object]]) -> None:
+def write(folder: Path, parts: Mapping[str, Part]) -> None:
     """Write each part, named like `weights.safetensors`, and then switch to them."""
     token = secrets.token_hex(8)
     with writing(folder):
@@ -68,16 +70,16 @@ def write(folder: Path, parts: Mapping[str, Callable[[Path], object]]) -> None:
         before = {m[1]: path for path in folder.iterdir() if (m := _PART.fullmatch(path.name))}
 
         def write_part(name: str) -> dict[str, str]:
+            if isinstance(part := parts[name], Path):
+                return json.loads((folder / MANIFEST).read_bytes())["files"][name]
             path = folder / name.replace(".", f"-{token}.")
             like = before.get(name.partition(".")[0], before.get("histories"))
             with replacing(path, like, PRIVATE) as partial:
-                parts[name](partial)
-                return {"name": path.name, "sha256": _digest(partial)}
+                part(partial)
+                return {"name": path.name, "sha256": _digest(partial), "crc32": _crc(partial)}
 
         try:
-            with (
-                ThreadPoolExecutor() as pool
-            ):  # one part is hashed while another waits for the disk
+            with ThreadPoolExecutor() as pool:  # one is hashed while another waits for the disk
                 files = dict(zip(parts, pool.map(write_part, parts), strict=True))
             manifest = {"format": FORMAT, "format_version": FORMAT_VERSION, "files": files}
             with replacing(folder / MANIFEST, mode=PRIVATE) as partial:
@@ -85,7 +87,7 @@ def write(folder: Path, parts: Mapping[str, Callable[[Path], object]]) -> None:
         except (OSError, SafetensorError) as error:
             _remove(folder, lambda name: token in name)
             raise StorageError(f"Cannot save to {folder}, which is unchanged: {error}") from None
-        _remove(folder, lambda name: token not in name)
+        _remove(folder, lambda name: all(name != file["name"] for file in files.values()))
 
 
 def read(folder: Path, reader: Callable[[dict[str, Path]], T]) -> T:
@@ -126,15 +128,18 @@ def _checked_files(folder: Path) -> dict[str, Path]:
                 f"The model in {folder} has format {manifest['format_version']}, newer than this "
                 f"srplr's {FORMAT_VERSION}. Upgrade srplr."
             )
-        entries = {k: (Path(v["name"]).name, v["sha256"]) for k, v in manifest["files"].items()}
+        entries = manifest["files"].values()
+        paths = [folder / Path(entry["name"]).name for entry in entries]
+        # A CRC finds damage as surely, at over twice the speed. Format 1 has none.
+        checks = [(_crc, e["crc32"]) if "crc32" in e else (_digest, e["sha256"]) for e in entries]
     except (ValueError, KeyError, TypeError, AttributeError):
         raise StorageError(f"The model in {folder} is damaged: {MANIFEST} is unreadable.") from None
     with ThreadPoolExecutor() as pool:
-        found = pool.map(_digest, [folder / name for name, _ in entries.values()])
-    for (name, digest), own in zip(entries.values(), found, strict=True):
-        if own != digest:
-            raise StorageError(f"The model in {folder} is damaged: {name} fails its checksum.")
-    return {part: folder / name for part, (name, _) in entries.items()}
+        found = pool.map(lambda check, path: check[0](path) == check[1], checks, paths)
+    for path, intact in zip(paths, found, strict=True):
+        if not intact:
+            raise StorageError(f"The model in {folder} is damaged: {path.name} fails its checksum.")
+    return dict(zip(manifest["files"], paths, strict=True))
 
 
 def _is_ours(folder: Path) -> bool:
@@ -170,3 +175,11 @@ def _remove(folder: Path, chosen: Callable[[str], bool]) -> None:
 def _digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _crc(path: Path) -> str:
+    crc = 0
+    with path.open("rb", buffering=0) as file:
+        while block := file.read(2**18):
+            crc = zlib.crc32(block, crc)
+    return f"{crc:08x}"

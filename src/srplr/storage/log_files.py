@@ -1,7 +1,7 @@
 """A log's files in a model folder."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -11,15 +11,24 @@ import pyarrow as pa
 
 from srplr.data.catalogue import ARROW_TYPES, Attribute, Catalogue
 from srplr.data.deletions import Deletions
-from srplr.data.events import Events
+from srplr.data.events import Array, Events
 from srplr.data.log import Log, Summary
 from srplr.data.schema import Schema
 from srplr.data.vocabulary import Vocabulary
 from srplr.settings import Reading, validated
-from srplr.storage.arrays import read_arrays, write_arrays
+from srplr.storage.folder import Part
+
+_SUMMARIES = ("launches", "newest")
 
 
-def writers(log: Log) -> dict[str, Callable[[Path], object]]:
+def history_arrays(events: Events) -> dict[str, Array]:
+    """With what a request needs of all events, so that it need not read them."""
+    summaries = {name: np.asarray(getattr(events, name)) for name in _SUMMARIES}
+    return events.columns | {"offsets": events.offsets} | summaries
+
+
+def writers(log: Log, stored: Mapping[str, Path]) -> dict[str, Part]:
+    """Of all but the events. A table that is the same as in its `stored` file stays there."""
     catalogue = log.catalogue
     facts = {
         "reading": asdict(log.reading),
@@ -34,42 +43,40 @@ def writers(log: Log) -> dict[str, Callable[[Path], object]]:
         "category_column": catalogue.category_column,
     }
     removals = {"retired": sorted(catalogue.retired), "deletions": log.deletions.by_salt}
-    users = {"id": pa.array(log.users.ids, pa.large_string())}
+    users = {"id": log.users.as_array()}
     # Attributes go by their place in `facts`, since one may be called "id".
-    items = {"id": pa.array(catalogue.ids, pa.large_string()), "listed": catalogue.is_listed()}
+    items = {"id": log.items.as_array(), "listed": catalogue.is_listed()}
     items |= {str(place): catalogue.column(name) for place, name in enumerate(catalogue.attributes)}
-    arrays = log.events.columns | {"offsets": log.events.offsets}
     return {
         "log.json": lambda file: file.write_text(json.dumps(facts, indent=1)),
         "removals.json": lambda file: file.write_text(json.dumps(removals)),
-        "users.arrow": lambda file: _write_table(users, file),
-        "items.arrow": lambda file: _write_table(items, file),
-        "histories.safetensors": lambda file: write_arrays(arrays, file),
+        "users.arrow": _table_part(pa.table(users), stored.get("users.arrow")),
+        "items.arrow": _table_part(pa.table(items), stored.get("items.arrow")),
     }
 
 
-def read(files: Mapping[str, Path]) -> Log:
+def read(files: Mapping[str, Path], histories: dict[str, Array]) -> Log:
     """Read either format."""
     if "ids.json" in files:
-        return _read_format_1(files)
+        return _read_format_1(files, histories)
     facts = json.loads(files["log.json"].read_bytes())
     users, items = (_read_table(files[name]) for name in ("users.arrow", "items.arrow"))
     deletions, retired = read_removals(files)
     catalogue = Catalogue(
-        Vocabulary(items["id"].to_pylist(), facts["float_ids"]["items"]),
+        Vocabulary.stored(items["id"], facts["float_ids"]["items"]),
         {
             name: Attribute(kind, items[str(place)].combine_chunks(), learned)
             for place, (name, kind, learned) in enumerate(facts["attributes"])
         },
         facts["title_column"],
         facts["category_column"],
-        np.array(items["listed"].to_pylist(), bool),  # to_numpy would import pandas
+        _flags(items["listed"]),
         retired,
     )
     schema = Schema(**facts["schema"])
     return Log(
-        _read_events(files, len(catalogue), facts["baskets"]),
-        Vocabulary(users["id"].to_pylist(), facts["float_ids"]["users"]),
+        _as_events(histories, len(catalogue), facts["baskets"]),
+        Vocabulary.stored(users["id"], facts["float_ids"]["users"]),
         catalogue,
         facts["timed"],
         tuple(facts["type_names"]),
@@ -94,7 +101,7 @@ def read_removals(files: Mapping[str, Path]) -> tuple[Deletions, frozenset[str]]
     return Deletions().adding_digests(digests), frozenset(facts.get("retired", ()))
 
 
-def _read_format_1(files: Mapping[str, Path]) -> Log:
+def _read_format_1(files: Mapping[str, Path], histories: dict[str, Array]) -> Log:
     facts: dict[str, Any] = json.loads(files["settings.json"].read_bytes())
     facts |= json.loads(files["ids.json"].read_bytes())
     users, items = Vocabulary(*facts["users"]), Vocabulary(*facts["items"])
@@ -108,7 +115,7 @@ def _read_format_1(files: Mapping[str, Path]) -> Log:
     deletions, retired = read_removals(files)
     reading, account = validated(Reading, facts["reading"]), facts["account"]
     log = Log(
-        _read_events(files, len(items), facts["baskets"]),
+        _as_events(histories, len(items), facts["baskets"]),
         users,
         Catalogue(items, attributes, title, category, retired=retired),
         facts["timed"],
@@ -128,15 +135,23 @@ def _read_format_1(files: Mapping[str, Path]) -> Log:
     return replace(log, schema=schema)
 
 
-def _read_events(files: Mapping[str, Path], n_items: int, baskets: bool) -> Events:
-    arrays: dict[str, Any] = read_arrays(files["histories.safetensors"])
-    return Events.of(n_items=n_items, baskets=baskets, **arrays)
+def _as_events(arrays: dict[str, Any], n_items: int, baskets: bool) -> Events:
+    events = Events.of(n_items=n_items, baskets=baskets, **arrays)
+    vars(events).update({name: arrays[name][()] for name in _SUMMARIES if name in arrays})
+    return events
 
 
-def _write_table(columns: dict[str, Any], file: Path) -> None:
-    table = pa.table(columns)
-    with file.open("wb") as sink, pa.ipc.new_file(sink, table.schema) as writer:
-        writer.write_table(table)
+def _flags(column: pa.ChunkedArray) -> Array:
+    """`to_numpy` would import pandas."""
+    return np.from_dlpack(column.cast(pa.uint8()).combine_chunks()).astype(bool)
+
+
+def _table_part(table: pa.Table, stored: Path | None) -> Part:
+    def write(file: Path) -> None:
+        with file.open("wb") as sink, pa.ipc.new_file(sink, table.schema) as writer:
+            writer.write_table(table)
+
+    return stored if stored and _read_table(stored).equals(table) else write
 
 
 def _read_table(file: Path) -> pa.Table:
