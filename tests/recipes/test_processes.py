@@ -105,7 +105,9 @@ def test_two_processes_compute_what_one_does(tmp_path):
     )
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("True") == 2, done.stdout
-    found = json.loads((tmp_path / "found.json").read_text())
+    *found, sharing = json.loads((tmp_path / "found.json").read_text())
+    assert sharing["same_rules"]
+    assert sharing["described"] == sharing["cases"] == list(range(300))
     assert len(found) == 3
     for result in found:
         assert result["cases"] % 2 == 1

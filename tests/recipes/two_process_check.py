@@ -19,15 +19,24 @@ from srplr.nn import cluster, loop
 from srplr.nn.batches import Epoch, Examples
 from srplr.pipeline.metrics import measure
 from srplr.pipeline.pipeline import Pipeline
+from srplr.pipeline.ranker_training import RankingExamples
 from srplr.recipes import RECIPES, settings_for
 from srplr.recipes.validation import mean_metric
+from srplr.signals import Training
+from srplr.signals.rules import Rules
 
 CPU = torch.device("cpu")
 
 
+def log_of(lists, n_items):
+    users, items = (Vocabulary([*map(str, range(count))]) for count in (len(lists), n_items))
+    return Log(Events.from_lists(lists, n_items), users, Catalogue(items))
+
+
 def check(chosen):
     rng = np.random.default_rng(0)
-    sequences = Events.from_lists([rng.integers(30, size=3 + n % 7) for n in range(21)], 30)
+    log = log_of([rng.integers(30, size=3 + n % 7) for n in range(21)], 30)
+    sequences = log.events
     settings = settings_for(
         chosen
         | dict.fromkeys(("bfloat16", "dropout", "logic_dropout", "look_ahead", "not_operands"), 0)
@@ -44,8 +53,6 @@ def check(chosen):
     ]
     cases = cases_of(sequences, leave_one_out(sequences))
     signal.network, signal.trained = shared.eval(), np.ones(30, bool)
-    users, items = (Vocabulary([*map(str, range(count))]) for count in (21, 30))
-    log = Log(sequences, users, Catalogue(items))
     pipeline = Pipeline([signal], None, log)
     return {
         "gradient_gap": float((grads[0] - grads[1]).abs().max()),
@@ -53,6 +60,24 @@ def check(chosen):
         "cases": len(cases),
         "shared_ndcg": mean_metric(signal, log, cases, True, "ndcg@10"),
         "whole_ndcg": measure(pipeline, cases, [True])[0].metric("ndcg@10").mean(),
+    }
+
+
+def check_sharing():
+    """Rules and the ranker's cases, which the processes share out, beside one's own whole."""
+    lists = np.random.default_rng(0).integers(41, size=(300, 6))
+    log, settings = log_of(lists, 41), settings_for({"model": "rules"})
+    shared, whole, examples = Rules(settings), Rules(settings), RankingExamples()
+    shared.fit(log, Training())
+    whole.count(log)
+    histories, items = log.events.histories(), np.tile(np.arange(41), (300, 1))
+    columns = [rules.view(histories).describe(items) for rules in (shared, whole)]
+    cases = cases_of(log.events, leave_one_out(log.events))
+    examples.add(Pipeline([shared], None, log), cases, False)
+    return {
+        "same_rules": bool(np.array_equal(*columns) and columns[0].any()),
+        "described": sorted(np.concatenate(examples.users).tolist()),
+        "cases": cases.histories.users.tolist(),
     }
 
 
@@ -66,5 +91,6 @@ if __name__ == "__main__":
         {"negatives": 10, "sparse": True},
     ]
     found = [check(chosen) for chosen in choices]
+    found.append(check_sharing())
     if cluster.rank() == 0:
         Path(sys.argv[1]).write_text(json.dumps(found))

@@ -39,7 +39,17 @@ class RankingExamples:
     hits: int = 0  # cases with one
 
     def add(self, pipeline: Pipeline, cases: Cases, mask_seen: bool) -> None:
-        rng = np.random.default_rng(len(self.sizes))
+        """Each process describes its share of the cases, and all keep the whole."""
+        own, mine = RankingExamples(), cases[cluster.rank() :: cluster.world()]
+        rng = np.random.default_rng([len(self.sizes), cluster.rank()])
+        own._describe(pipeline, mine, mask_seen, rng)
+        for part in cluster.gather(own):
+            for name, value in vars(part).items():
+                setattr(self, name, getattr(self, name) + value)
+
+    def _describe(
+        self, pipeline: Pipeline, cases: Cases, mask_seen: bool, rng: np.random.Generator
+    ) -> None:
         for rows in tiles(len(cases), pipeline.n_items):
             part = cases[rows]
             scoring = pipeline.scoring(part.histories)

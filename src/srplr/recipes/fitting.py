@@ -27,7 +27,7 @@ def fit(
 ) -> State:
     recipe = recipe_named(settings.model)
     _require_usable(log, settings, needs_order=len(recipe.signals) > 1)
-    cluster.pick_device(settings.device)
+    cluster.join(cluster.pick_device(settings.device))
     if name := settings.get("text_model"):
         log = log.with_catalogue(with_text_vectors(log.catalogue, name, reporter=reporter))
     log = replace(log, events=replace(log.events, pending=np.zeros(len(log.events), bool)))

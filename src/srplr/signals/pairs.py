@@ -1,5 +1,7 @@
 """A sparse item × item table of "A, then soon B", which takes new events without a recount."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from srplr.data.events import SECOND, Array, Events, run_starts
@@ -22,14 +24,18 @@ def add_pairs(
     is_new: Array,
     clock: tuple[int, float, float],
     keep: int,
+    share: tuple[int, int],
 ) -> tuple[Array, Array, int]:
     """Count each pair with a new event. Changes `rows`, and returns the rest of the table.
 
     `table` is rows [3, items], partners [pairs], values [pairs, 4] and the pairs in use.
     `clock` is the origin of time, the rate of decay per second, and rate × the newest time.
+    With `share` = (r, n), only the rows of the items r, r + n, ... are counted.
     """
     causes = events.grouped_by_item()
     causes = causes[events.occurrences[causes] < USER_CAP]
+    if share[1] > 1:
+        causes = causes[events.items[causes] % share[1] == share[0]]
     if not is_new.all():  # only those within reach of a new event
         before, steps = np.append(0, np.cumsum(is_new)), events.steps[causes]
         low = np.maximum(events.step_offsets[steps] - REACH_EVENTS, 0)
@@ -43,6 +49,16 @@ def add_pairs(
     liked_items = np.where(events.liked, events.items, np.int32(-1))
     log = liked_items, events.owners, events.steps, events.step_offsets, is_new, freshness
     return _add(*table, popularity, *log, causes, bounds, now, keep)
+
+
+def joined_rows(shares: Sequence[tuple[Array, Array, Array]]) -> tuple[Array, Array, Array]:
+    """One table's rows, partners and values, from those of each share of the items."""
+    rows, used = np.zeros_like(shares[0][0]), 0
+    for first, (own, partners, _) in enumerate(shares):
+        rows[:, first :: len(shares)] = own[:, first :: len(shares)]
+        rows[START, first :: len(shares)] += used
+        used += len(partners)
+    return rows, np.concatenate([s[1] for s in shares]), np.concatenate([s[2] for s in shares])
 
 
 @kernel

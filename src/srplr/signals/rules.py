@@ -5,6 +5,7 @@ import numpy as np
 from srplr.data.events import BLOCK, SECOND, Array, Events, Histories, offsets_of, spans
 from srplr.data.log import Log
 from srplr.jit import kernel
+from srplr.nn import cluster
 from srplr.settings import Settings
 from srplr.signals.base import Kindred, Signal, Training, View, with_room
 from srplr.signals.pairs import (
@@ -17,6 +18,7 @@ from srplr.signals.pairs import (
     SIZE,
     START,
     add_pairs,
+    joined_rows,
 )
 from srplr.signals.trend import idle_time, span_of
 
@@ -43,13 +45,35 @@ class Rules(Signal):
     name = "rules"
     columns = _COLUMNS
     saved = ("rows", "partners", "values", "used", "popularity", "eras", "origin", "rate", "now")
+    rows: Array
+    partners: Array
+    values: Array
+    used: int
+    _share = 0, 1
 
     @classmethod
     def applies(cls, log: Log, settings: Settings) -> bool:
         return settings.rules
 
+    def fit(self, log: Log, training: Training) -> None:
+        """Each process counts the rows of its share of the items, and all keep the whole."""
+        self._share = cluster.rank(), cluster.world()
+        self._count_pairs(log.events)
+        del self._share
+        if cluster.world() > 1:
+            own = self.rows, self.partners[: self.used], self.values[: self.used]
+            self.rows, self.partners, self.values = joined_rows(cluster.gather(own))
+            self.used = len(self.partners)
+        self._finish()
+
+    def refit(self, log: Log, is_new: Array, training: Training) -> None:
+        self.fit(log, training)
+
     def count(self, log: Log) -> None:
-        events = log.events
+        self._count_pairs(log.events)
+        self._finish()
+
+    def _count_pairs(self, events: Events) -> None:
         if not hasattr(self, "rate"):  # the ranker has learned what it means
             self.origin = int(events.times.max())
             self.rate = np.log(2) / (HALF_LIFE * span_of(events.times)) * self.settings.replay
@@ -59,6 +83,8 @@ class Rules(Signal):
         self.partners, self.values = np.zeros(room, np.int32), np.zeros((room, 4), np.float32)
         self.eras = np.zeros(1, np.float32)
         self.observe(events, np.ones(len(events), bool))
+
+    def _finish(self) -> None:
         self._tidy()
         self._fit_eras(np.arange(len(self.eras)), ERA_SWEEPS)
 
@@ -76,7 +102,7 @@ class Rules(Signal):
         self.now = max(self.now, (newest - self.origin) / SECOND * self.rate)
         table, clock = (self.rows, self.partners, self.values, self.used), self.clock
         self.partners, self.values, self.used = add_pairs(
-            table, self.popularity, events, is_new, clock, _keep(events.n_items)
+            table, self.popularity, events, is_new, clock, _keep(events.n_items), self._share
         )
 
     def learn(self, log: Log, is_new: Array, training: Training) -> None:
