@@ -21,12 +21,14 @@ def test_the_served_ranker_is_the_trained_one_whatever_the_order_of_columns():
     assert ranker(inputs, ("prior", "b", "no_history", "a")) == pytest.approx(expected, abs=1e-5)
 
 
-def test_the_loss_by_hand():
+@pytest.mark.parametrize("usual", [0.0, 1.0])
+def test_the_loss_by_hand(usual):
     chances = torch.tensor([0.2, 0.1, 0.3, 0.05, 1.0])
     cases, hits = torch.tensor([0, 0, 0, 1, 2]), torch.tensor([1.0, 0, 0, 0, 1])
     novel, weights = torch.tensor([1.0, 1, 0, 1, 1]), torch.tensor([2.0, 3, 1, 4, 1])
     order, novel_order = -np.log(0.4 / 1.0), -np.log(0.4 / 0.7)
-    level = 0.8 - np.log(0.8) + ranker_training.MISSES_KEPT * 0.2
+    level = usual * (0.8 - np.log(0.8)) + ranker_training.MISSES_KEPT * 0.2
     expected = (order + novel_order + ranker_training.LEVEL_WEIGHT * level) / 2
-    loss = ranking_loss(chances.log(), cases, hits, novel, weights.log())
+    kinds = torch.tensor([usual, usual, usual, 1, 1])
+    loss = ranking_loss(chances.log(), cases, hits, novel, weights.log(), kinds)
     assert float(loss) == pytest.approx(expected, abs=1e-5)

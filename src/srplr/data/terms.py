@@ -79,16 +79,34 @@ class TermWeights:
     def weigh(self, found: sparse.csr_array) -> sparse.csr_array:
         """TF-IDF, with each group of each item at unit length."""
         weights = np.empty(found.nnz, np.float32)
-        for start in range(0, found.shape[0], BLOCK):
-            offsets = found.indptr[start : start + BLOCK + 1]
-            cells = slice(offsets[0], offsets[-1])
-            rows, own = (
-                np.repeat(np.arange(len(offsets) - 1), np.diff(offsets)),
-                found.indices[cells],
-            )
-            groups, idf = rows << GROUP_BITS | own & (2**GROUP_BITS - 1), self._idf[own]
+        for cells, groups in _blocks(found):
+            idf = self._idf[found.indices[cells]]
             weights[cells] = idf / np.sqrt(np.bincount(groups, idf**2))[groups]
         return sparse.csr_array((weights, found.indices, found.indptr), found.shape)
+
+    def shares(self, found: sparse.csr_array) -> Array:
+        """[items, 2^GROUP_BITS]: factors that put the whole of a weighed item at unit length.
+
+        That is its length in the terms that some other item has too.
+        """
+        parts, width = [np.zeros((0, 2**GROUP_BITS), np.float32)], 2**GROUP_BITS
+        for cells, groups in _blocks(found):
+            idf = self._idf[found.indices[cells]]
+            whole, shared = (
+                np.bincount(groups, squares, BLOCK * width).reshape(BLOCK, width)
+                for squares in (idf**2, idf**2 * (idf < np.log((self.n_items + 1) / 1.5)))
+            )
+            parts.append(np.sqrt(whole / shared.sum(1, keepdims=True).clip(1), dtype=np.float32))
+        return np.concatenate(parts)[: found.shape[0]]
+
+
+def _blocks(found: sparse.csr_array) -> Iterator[tuple[slice, Array]]:
+    """The cells of each block of items, and a number for each cell's item and group."""
+    for start in range(0, found.shape[0], BLOCK):
+        offsets = found.indptr[start : start + BLOCK + 1]
+        rows = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+        cells = slice(offsets[0], offsets[-1])
+        yield cells, rows << GROUP_BITS | found.indices[cells] & (2**GROUP_BITS - 1)
 
 
 def own_vectors(catalogue: Catalogue, widths: dict[str, int], codes: Array) -> Array:

@@ -32,28 +32,40 @@ class RankingExamples:
     """Cases' candidates in blocks of rows: every hit, and a sample of the others."""
 
     inputs: list[Array] = field(default_factory=list)  # float16 [rows, columns]
-    # [rows, 3]: whether it is a hit; is new to the user; −ln of a miss's chance to be kept.
+    # [rows, 4]: whether it is a hit; is new to the user; −ln of a miss's chance to be kept; and
+    # whether its case is an ordinary list, which alone can teach the level of the scores.
     labels: list[Array] = field(default_factory=list)
     sizes: list[Array] = field(default_factory=list)  # rows of each case
     users: list[Array] = field(default_factory=list)  # of each case
     hits: int = 0  # cases with one
 
-    def add(self, pipeline: Pipeline, cases: Cases, mask_seen: bool) -> None:
-        """Each process describes its share of the cases, and all keep the whole."""
+    def add(
+        self, pipeline: Pipeline, cases: Cases, mask_seen: bool, among: Array | None = None
+    ) -> None:
+        """Each process describes its share of the cases, and all keep the whole.
+
+        With `among` [items], they teach only the order of those items.
+        """
         own, mine = RankingExamples(), cases[cluster.rank() :: cluster.world()]
         rng = np.random.default_rng([len(self.sizes), cluster.rank()])
-        own._describe(pipeline, mine, mask_seen, rng)
+        own._describe(pipeline, mine, mask_seen, among, rng)
         for part in cluster.gather(own):
             for name, value in vars(part).items():
                 setattr(self, name, getattr(self, name) + value)
 
     def _describe(
-        self, pipeline: Pipeline, cases: Cases, mask_seen: bool, rng: np.random.Generator
+        self,
+        pipeline: Pipeline,
+        cases: Cases,
+        mask_seen: bool,
+        among: Array | None,
+        rng: np.random.Generator,
     ) -> None:
+        bias = None if among is None else np.where(among, 0, -np.inf)
         for rows in tiles(len(cases), pipeline.n_items):
             part = cases[rows]
             scoring = pipeline.scoring(part.histories)
-            pool = scoring.pool(POOL, mask_seen)
+            pool = scoring.pool(POOL, mask_seen, bias)
             items, chances = pool.items, np.minimum(SURELY_KEPT / (pool.ranks + 1), 1)
             hits = part.is_target(items)
             kept = (hits | (rng.random(items.shape) < chances)) & (items != NO_ITEM)
@@ -63,7 +75,7 @@ class RankingExamples:
                 part.histories, part.histories.source.items[events], _offsets(own_rows, part)
             )
             novel = ~own.is_target(items) if len(events) else np.ones_like(hits)
-            labels = np.stack([hits, novel, np.broadcast_to(-np.log(chances), hits.shape)], axis=-1)
+            labels = np.stack(np.broadcast_arrays(hits, novel, -np.log(chances), bias is None), -1)
             self.inputs.append(scoring.inputs(np.where(kept, items, NO_ITEM))[kept].astype("f2"))
             self.labels.append(labels[kept].astype(np.float32))
             self.sizes.append(kept.sum(1)[kept.any(1)])
@@ -164,7 +176,7 @@ def _train(
 
 
 def ranking_loss(
-    scores: Tensor, cases: Tensor, hits: Tensor, novel: Tensor, log_weights: Tensor
+    scores: Tensor, cases: Tensor, hits: Tensor, novel: Tensor, log_weights: Tensor, usual: Tensor
 ) -> Tensor:
     """A softmax for the order, another among the items new to the user, and a Poisson term that
     makes exp(score) the chance of a hit. All are [rows]; the last case is left out.
@@ -185,4 +197,5 @@ def ranking_loss(
     count, mass = count[:-1, 0], mass[:-1, 0]
     level = mass - count * (mass + 1e-30).log()
     weight = torch.where(count > 0, 1.0, MISSES_KEPT) / count.mean().clamp(min=1)
+    weight = weight * usual.new_zeros(len(sums)).index_put_((cases,), usual)[:-1]
     return order[0] + NOVEL_WEIGHT * order[1] + LEVEL_WEIGHT * (weight * level).mean()

@@ -29,9 +29,10 @@ PROBED_USERS = 2000  # whose lists carry the calibration over to the final model
 def fit_on_held_out(log: Log, settings: Settings, training: Training) -> State:
     recipe, events = recipe_named(settings.model), log.events
     signals, mask_seen = recipe.build(settings, log), masks_seen(settings.seen, log)
-    held = unknown = hold_out(events, settings, log.timed)
+    held, hidden = hold_out(events, settings, log.timed), np.zeros(events.n_items, bool)
     if settings.refit and held.any() and any(signal.knows_new_items for signal in signals):
-        unknown = held | _hidden_items(log, settings.seed)[events.items]
+        hidden = _hidden_items(log, settings.seed)
+    unknown = held | hidden[events.items]
     past = replace(log, events=events.select(~unknown))
     cases = _with_history(cases_of(events, held))
     targeted = held & target_types(log, settings.get("target_events", ()))[events.types]
@@ -45,6 +46,9 @@ def fit_on_held_out(log: Log, settings: Settings, training: Training) -> State:
     if recipe.ranked and cases:
         training.reporter.say(f"Fitting the ranker on {len(stopping):,} held-out cases.")
         examples.add(pipeline, _shortened(cases), mask_seen)
+        if hidden.any():  # ordinary lists seldom show how new items rank among themselves
+            launched = hidden[cases.targets[cases.offsets[:-1]]]
+            examples.add(pipeline, cases[launched], mask_seen, among=hidden)
         targets.add(pipeline, wanted if settings.target_events else wanted[:0], mask_seen)
         pipeline.ranker = fit_ranker(*given, users=~checks)
         wanted = wanted[checks[wanted.histories.users]]

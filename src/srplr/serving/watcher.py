@@ -107,9 +107,11 @@ class LiveModel:
 
 
 def _rehearse_events(model: Recommender) -> None:
-    """On a copy, so that the first live event does not wait for Numba to compile."""
+    """On copies, so that the first live event does not wait for Numba to compile."""
     events = model._live.histories(np.zeros(1, np.int64)).copied().source
-    copy.deepcopy(model._engine.pipeline).observe(events, np.ones(len(events), bool))
+    for signal in model._engine.pipeline.signals.values():
+        if signal.observes:
+            copy.deepcopy(signal).observe(events, np.ones(len(events), bool))
 
 
 def _hide(model: Recommender, journal: Journal, deletion: Entry) -> None:

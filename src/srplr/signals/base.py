@@ -120,9 +120,13 @@ class Signal:
     def observe(self, events: Events, is_new: Array) -> None:
         """Count new events. `events` holds the histories of at least their users."""
 
+    @property
+    def observes(self) -> bool:
+        return type(self).observe is not Signal.observe
+
     def learn(self, log: Log, is_new: Array, training: Training) -> None:
         """The slow part of an update, after `observe` has had the new events."""
-        if type(self).observe is Signal.observe:
+        if not self.observes:
             self.count(log)
 
     def refit(self, log: Log, is_new: Array, training: Training) -> None:

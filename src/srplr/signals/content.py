@@ -26,6 +26,7 @@ from srplr.settings import Settings
 from srplr.settings.parts import ContentSettings
 from srplr.signals import item_rows
 from srplr.signals.base import Kindred, Signal, Training, View, per_item, picked, with_room
+from srplr.signals.crowding import RANKS, crowding
 from srplr.signals.pool import NO_ITEM, Pool, greatest
 
 REACH, RETRIEVING, FADE = 20, 6, 0.7  # events compared; those that fetch candidates; per event
@@ -37,7 +38,7 @@ STATISTICS = ("last", "earlier", "most", "mean", "squares")
 
 class Content(Signal):
     name = "content"
-    saved = ("groups", "vectors", "centre", "components", "has_events")
+    saved = ("groups", "vectors", "centre", "components", "has_events", "shares", "crowding")
     knows_new_items = True
 
     @classmethod
@@ -53,6 +54,8 @@ class Content(Signal):
         found = terms(catalogue, every, term_bits(len(catalogue)))
         self.weights = TermWeights.of(found)
         self.table = self.weights.weigh(found)  # [items, terms]
+        self.shares = self.weights.shares(found)
+        self.crowding = crowding(self.table, self.postings, self.shares, every)
         self.groups = np.unique(self.weights.shared & (2**GROUP_BITS - 1))
         self.widths = vector_widths(catalogue)
         sample = own_vectors(catalogue, self.widths, every[:: len(every) // 20_000 + 1])
@@ -78,6 +81,9 @@ class Content(Signal):
         vectors = self._vectors(catalogue, changed)
         self.vectors = item_rows.with_vectors(self.vectors, changed, vectors)
         self.__dict__.pop("postings", None)
+        self.shares = item_rows.with_vectors(self.shares, changed, self.weights.shares(rows))
+        own = crowding(self.table, self.postings, self.shares, changed)
+        self.crowding = item_rows.with_vectors(self.crowding, changed, own)
 
     @cached_property
     def postings(self) -> sparse.csc_array:
@@ -114,8 +120,10 @@ class Content(Signal):
         self._name_columns()
 
     def _name_columns(self) -> None:
-        groups = [GROUPS[group] for group in self.groups] + ["vector"] * bool(self.widths)
+        groups = ["terms", *(GROUPS[group] for group in self.groups)]
+        groups += ["vector"] * bool(self.widths)
         self.columns = tuple(f"{group}_{name}" for group in groups for name in STATISTICS)
+        self.columns += tuple(f"{of}crowding_{rank}" for of in ("", "last_") for rank in RANKS)
 
     def _vectors(self, catalogue: Catalogue, codes: Array) -> Array:
         raw = own_vectors(catalogue, self.widths, codes)
@@ -152,9 +160,11 @@ class _ContentView(View):
     def describe(self, candidates: Array) -> Array:
         signal, table = self.signal, self.signal.table
         places = np.full(2**GROUP_BITS, -1)
-        places[signal.groups] = np.arange(len(signal.groups))
-        rows = table.indptr, table.indices, table.data, signal.vectors
-        return _describe(*rows, places, self._items, candidates, len(signal.columns))
+        places[signal.groups] = 1 + np.arange(len(signal.groups))
+        rows = table.indptr, table.indices, table.data, signal.shares, signal.crowding
+        return _describe(
+            *rows, signal.vectors, places, self._items, candidates, len(signal.columns)
+        )
 
 
 @kernel
@@ -184,6 +194,8 @@ def _describe(
     offsets: Array,
     own_terms: Array,
     weights: Array,
+    shares: Array,
+    crowdings: Array,
     vectors: Array,
     places: Array,
     items: Array,
@@ -192,7 +204,7 @@ def _describe(
 ) -> Array:
     """The history's terms go into a small chained hash table, which each candidate's look up."""
     out = np.zeros((*candidates.shape, width), np.float32)
-    groups, fades = width // len(STATISTICS), FADE ** np.arange(REACH)
+    groups, fades = (width - 2 * len(RANKS)) // len(STATISTICS), FADE ** np.arange(REACH)
     heads, cosines = np.empty(2048, np.int32), np.empty((groups, REACH), np.float32)
     for row, own in enumerate(items):
         ages = np.flatnonzero(own >= 0)
@@ -218,6 +230,13 @@ def _describe(
                             weights[cell] * weights[entries[entry, 0]]
                         )
                     entry = entries[entry, 2]
+            for kind, place in enumerate(places):
+                for age in ages[: len(ages) * (place >= 0)]:
+                    share = shares[item, kind] * shares[own[age], kind]
+                    cosines[0, age] += min(share * cosines[place, age], 1)
+            for rank in range(len(RANKS)):
+                out[row, slot, rank - 2 * len(RANKS)] = crowdings[item, rank]
+                out[row, slot, rank - len(RANKS)] = crowdings[own[ages[0]], rank]
             if vectors.shape[1]:
                 for age in ages:
                     cosines[groups - 1, age] = np.dot(vectors[item], vectors[own[age]])
