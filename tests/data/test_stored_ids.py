@@ -29,7 +29,7 @@ def test_stored_ids_behave_as_a_list_does(ids, others, data):
                     [*codes, *added],
                     *([v.code(name) for name in [*ids, *others, "~"]] for v in (first, second)),
                     *(list(v.ids) for v in (first, second, pickle.loads(pickle.dumps(second)))),
-                    [second.ids[-1], second.ids[1:5], second.as_array().to_pylist()],
+                    [second.ids[-1], second.ids[::-2], second.as_array().to_pylist()],
                 ]
             )
     assert found[0] == found[1]

@@ -16,7 +16,7 @@ FORMATS = Path(__file__).parents[1] / "storage" / "formats"
 
 def examples(version):
     folders = sorted(path.parent for path in FORMATS.glob(f"{version}/*/expected.json"))
-    return pytest.mark.parametrize("saved", folders, ids=lambda path: path.name)
+    return pytest.mark.parametrize("saved", folders, ids=lambda p: f"{p.parent.name}-{p.name}")
 
 
 def scores(answer):
@@ -52,8 +52,8 @@ def test_format_1_ranks_as_it_did_and_goes_on_in_the_present_format(saved, tmp_p
     assert events_of(again.state.log)["u99"] == ["i1", "new"]
 
 
-@examples(FORMAT_VERSION)
-def test_the_present_format_scores_as_when_it_was_saved(saved):
+@examples(f"[2-{FORMAT_VERSION}]")
+def test_later_formats_score_as_when_they_were_saved(saved):
     model = Recommender.load(saved)
     for example in json.loads((saved / "expected.json").read_text()):
         answer = model.recommend(**example["request"])

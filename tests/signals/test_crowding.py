@@ -1,7 +1,9 @@
 import numpy as np
 import pandas as pd
+import pytest
 from support import frame, ring
 
+from srplr import Recommender
 from srplr.data.terms import terms
 from srplr.ingest.reader import read_log
 from srplr.recipes import settings_for
@@ -33,3 +35,15 @@ def test_likeness_over_all_terms_and_crowding_against_dense_cosines():
             np.testing.assert_allclose(columns[f"crowding_{rank}"], nearest[:, rank - 1], atol=1e-5)
             assert set(columns[f"last_crowding_{rank}"]) == {columns[f"crowding_{rank}"][last]}
         signal.read_items(log.catalogue, every[::2])
+
+
+def test_a_word_that_only_later_items_share_counts_in_their_length():
+    old = pd.DataFrame({"item_id": range(30), "title": [f"toy w{n % 7}" for n in range(30)]})
+    new = pd.DataFrame({"item_id": range(30, 38), "title": [f"zorbo w{n}" for n in range(8)]})
+    model = Recommender("rules").fit(frame(ring()), old)
+    model.update(items=new)
+    code, signal = model.state.log.items.code(30), model.state.pipeline.signals["content"]
+    brand, word, other = np.log(31 / np.array([1, 5, 4]))  # by the counts of the fit: w0; w2 to w6
+    assert signal.crowding[code, 0] == pytest.approx(
+        brand**2 / np.hypot(brand, word) / np.hypot(brand, other), rel=1e-4
+    )

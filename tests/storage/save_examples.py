@@ -8,9 +8,10 @@ import pyarrow as pa
 
 from srplr import Recommender
 from srplr.recipes import applicable
+from srplr.storage import arrays, model_files
 from srplr.storage.folder import FORMAT_VERSION, LOCK
 
-MODELS = ("auto", "rules", "popular", "sasrec-l", "gru4rec", "caser", "duorec", "linn", "ncr")
+MODELS = ("auto", "rules")  # add any whose saved arrays differ from the last format's
 SETTINGS = {"dim": 12, "logic_dim": 4, "max_history": 4, "epochs": 20, "batch_size": 32}
 SETTINGS |= {"replay": True}
 REQUESTS = (
@@ -20,6 +21,7 @@ REQUESTS = (
 )
 
 if __name__ == "__main__":
+    arrays.MAPPED_BYTES, model_files.LARGEST_PATCH = 0, 2  # so that they have patches
     rng = np.random.default_rng(0)
     walks = rng.integers(-1, 3, (60, 7)).cumsum(1) + rng.integers(14, size=(60, 1))
     events = [
@@ -38,7 +40,8 @@ if __name__ == "__main__":
         folder = Path(__file__).parent / "formats" / str(FORMAT_VERSION) / name
         folder.mkdir(parents=True)  # an example that exists is never replaced
         model = Recommender(**applicable({"model": name} | SETTINGS), dislike_rating=1)
-        model.fit(*map(pa.Table.from_pylist, (events, items))).update(retire=["i5"], out=folder)
+        model.fit(*map(pa.Table.from_pylist, (events[:-1], items)), out=folder)
+        model.update(pa.Table.from_pylist(events[-1:]), retire=["i5"], out=folder)
         answers = model.recommend_many(REQUESTS)
         examples = [
             {"request": request, "scores": {entry.item: entry.score for entry in answer}}

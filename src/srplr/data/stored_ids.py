@@ -9,8 +9,11 @@ from functools import cached_property
 from itertools import chain
 from typing import Any, Self
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from srplr.data.events import Array
 
 BLOCK = 65_536
 FENCE = 32  # every such id is kept as a string, to start a search from
@@ -30,7 +33,7 @@ class StoredIds(Sequence[str]):
     def __getitem__(self, index: Any) -> Any:
         code = range(len(self))[index]
         if isinstance(code, range):
-            return [self[own] for own in code]
+            return self.take(np.arange(code.start, code.stop, code.step))
         if code >= len(self._stored):
             return self._added[code - len(self._stored)]
         return self._replaced.get(code) or self._as_stored(code)
@@ -49,6 +52,15 @@ class StoredIds(Sequence[str]):
 
     def __reduce__(self) -> tuple[type, tuple[pa.Array]]:
         return StoredIds, (self.as_array(),)
+
+    def take(self, codes: Array) -> list[str]:
+        if len(codes) < FENCE:
+            return [self[code] for code in codes.tolist()]
+        names = self._stored.take(np.minimum(codes, len(self._stored) - 1)).to_pylist()
+        changed = (codes >= len(self._stored)) | np.isin(codes, [*self._replaced])
+        for place in np.flatnonzero(changed).tolist():
+            names[place] = self[codes[place]]
+        return names
 
     def append(self, name: str) -> None:
         self._added.append(name)

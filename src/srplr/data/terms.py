@@ -84,17 +84,17 @@ class TermWeights:
             weights[cells] = idf / np.sqrt(np.bincount(groups, idf**2))[groups]
         return sparse.csr_array((weights, found.indices, found.indptr), found.shape)
 
-    def shares(self, found: sparse.csr_array) -> Array:
+    def shares(self, found: sparse.csr_array, is_shared: Array) -> Array:
         """[items, 2^GROUP_BITS]: factors that put the whole of a weighed item at unit length.
 
-        That is its length in the terms that some other item has too.
+        That is its length in the terms that `is_shared` [2^bits] marks as several items'.
         """
         parts, width = [np.zeros((0, 2**GROUP_BITS), np.float32)], 2**GROUP_BITS
         for cells, groups in _blocks(found):
             idf = self._idf[found.indices[cells]]
             whole, shared = (
                 np.bincount(groups, squares, BLOCK * width).reshape(BLOCK, width)
-                for squares in (idf**2, idf**2 * (idf < np.log((self.n_items + 1) / 1.5)))
+                for squares in (idf**2, idf**2 * is_shared[found.indices[cells]])
             )
             parts.append(np.sqrt(whole / shared.sum(1, keepdims=True).clip(1), dtype=np.float32))
         return np.concatenate(parts)[: found.shape[0]]

@@ -91,6 +91,8 @@ class Vocabulary:
         return self.take(np.flatnonzero(keep))
 
     def take(self, codes: Array) -> Self:
+        if isinstance(self.ids, StoredIds):
+            return replace(self, ids=self.ids.take(codes))
         return replace(self, ids=[self.ids[code] for code in codes.tolist()])
 
     def extended(self, names: Iterable[str]) -> Self:

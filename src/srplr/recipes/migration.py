@@ -1,4 +1,4 @@
-"""Format 1 as format 2. Networks and the ranker keep their weights; counts are taken again."""
+"""From format 1. Networks and the ranker keep their weights; counts are taken again."""
 
 from dataclasses import asdict
 from typing import Any

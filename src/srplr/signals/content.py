@@ -40,6 +40,8 @@ class Content(Signal):
     name = "content"
     saved = ("groups", "vectors", "centre", "components", "has_events", "shares", "crowding")
     knows_new_items = True
+    shares: Array  # [items, groups]: see `TermWeights.shares`
+    crowding: Array  # [items, RANKS]
 
     @classmethod
     def parts(cls, values: Mapping[str, Any]) -> tuple[type, ...]:
@@ -54,8 +56,7 @@ class Content(Signal):
         found = terms(catalogue, every, term_bits(len(catalogue)))
         self.weights = TermWeights.of(found)
         self.table = self.weights.weigh(found)  # [items, terms]
-        self.shares = self.weights.shares(found)
-        self.crowding = crowding(self.table, self.postings, self.shares, every)
+        self._relate_all()
         self.groups = np.unique(self.weights.shared & (2**GROUP_BITS - 1))
         self.widths = vector_widths(catalogue)
         sample = own_vectors(catalogue, self.widths, every[:: len(every) // 20_000 + 1])
@@ -81,7 +82,7 @@ class Content(Signal):
         vectors = self._vectors(catalogue, changed)
         self.vectors = item_rows.with_vectors(self.vectors, changed, vectors)
         self.__dict__.pop("postings", None)
-        self.shares = item_rows.with_vectors(self.shares, changed, self.weights.shares(rows))
+        self.shares = item_rows.with_vectors(self.shares, changed, self._shares(rows))
         own = crowding(self.table, self.postings, self.shares, changed)
         self.crowding = item_rows.with_vectors(self.crowding, changed, own)
 
@@ -112,12 +113,21 @@ class Content(Signal):
         return super().state() | weights | widths | item_rows.to_arrays("table", self.table)
 
     def restore(self, state: Mapping[str, Array], log: Log) -> None:
-        super().restore(state, log)
+        super().restore({"shares": np.zeros(0), "crowding": np.zeros(0), **state}, log)
         shared, frequencies, n_items, bits = (state[f"weights.{name}"] for name in _WEIGHTS)
         self.weights = TermWeights(shared, frequencies, int(n_items), int(bits))
         self.table = item_rows.from_arrays("table", state)
         self.widths = json.loads(state["widths"].tobytes())
+        if "shares" not in state:  # format 2
+            self._relate_all()
         self._name_columns()
+
+    def _relate_all(self) -> None:
+        self.shares, every = self._shares(self.table), np.arange(self.table.shape[0])
+        self.crowding = crowding(self.table, self.postings, self.shares, every)
+
+    def _shares(self, rows: sparse.csr_array) -> Array:
+        return self.weights.shares(rows, np.diff(self.postings.indptr) > 1)
 
     def _name_columns(self) -> None:
         groups = ["terms", *(GROUPS[group] for group in self.groups)]
@@ -233,7 +243,7 @@ def _describe(
             for kind, place in enumerate(places):
                 for age in ages[: len(ages) * (place >= 0)]:
                     share = shares[item, kind] * shares[own[age], kind]
-                    cosines[0, age] += min(share * cosines[place, age], 1)
+                    cosines[0, age] = min(cosines[0, age] + share * cosines[place, age], 1)
             for rank in range(len(RANKS)):
                 out[row, slot, rank - 2 * len(RANKS)] = crowdings[item, rank]
                 out[row, slot, rank - len(RANKS)] = crowdings[own[ages[0]], rank]

@@ -56,7 +56,7 @@ def _nearest(
                     cosines[slots[other] - 1] += product
         nearest = top_places(cosines[:count], RANKS[-1], True)
         for place, rank in enumerate(RANKS):
-            out[row, place] = cosines[nearest[rank - 1]] if rank <= len(nearest) else 0
+            out[row, place] = min(cosines[nearest[rank - 1]], 1) if rank <= len(nearest) else 0
         for other in touched[:count]:
             slots[other] = 0
     return out

@@ -21,7 +21,7 @@ from safetensors import SafetensorError
 from srplr.errors import StorageError
 from srplr.storage.files import PARTIAL, PRIVATE, remove_abandoned, replacing
 
-FORMAT, FORMAT_VERSION = "srplr-model", 2
+FORMAT, FORMAT_VERSION = "srplr-model", 3
 MANIFEST, LOCK, CHECKPOINTS = "model.json", ".srplr-lock", ".srplr-checkpoints"
 QUEUE = ".srplr-queue"  # held by a server's own writer, whom others wait for
 JOURNAL_FILES = ("journal.sqlite", "journal.sqlite-wal", "journal.sqlite-shm", QUEUE)
@@ -130,7 +130,7 @@ def _checked_files(folder: Path) -> dict[str, Path]:
             )
         entries = manifest["files"].values()
         paths = [folder / Path(entry["name"]).name for entry in entries]
-        # A CRC finds damage as surely, at over twice the speed. Format 1 has none.
+        # A CRC finds damage as surely, at over twice the speed. Formats 1 and 2 have none.
         checks = [(_crc, e["crc32"]) if "crc32" in e else (_digest, e["sha256"]) for e in entries]
     except (ValueError, KeyError, TypeError, AttributeError):
         raise StorageError(f"The model in {folder} is damaged: {MANIFEST} is unreadable.") from None

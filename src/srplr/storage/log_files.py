@@ -56,7 +56,7 @@ def writers(log: Log, stored: Mapping[str, Path]) -> dict[str, Part]:
 
 
 def read(files: Mapping[str, Path], histories: dict[str, Array]) -> Log:
-    """Read either format."""
+    """Read any format."""
     if "ids.json" in files:
         return _read_format_1(files, histories)
     facts = json.loads(files["log.json"].read_bytes())
