@@ -58,7 +58,7 @@ class Journal:
         with self._explained():
             self._db = sqlite3.connect(
                 f"{self.path.resolve().as_uri()}?mode={mode}",
-                WAIT_SECONDS,
+                timeout=WAIT_SECONDS,
                 isolation_level=None,
                 check_same_thread=False,
                 uri=True,
