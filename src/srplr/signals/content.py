@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from srplr.data.catalogue import Catalogue
-from srplr.data.events import Array, Events, Histories
+from srplr.data.events import Array, Events, Histories, tally
 from srplr.data.log import Log
 from srplr.data.terms import (
     GROUP_BITS,
@@ -40,8 +40,8 @@ class Content(Signal):
     name = "content"
     saved = ("groups", "vectors", "centre", "components", "has_events", "shares", "crowding")
     knows_new_items = True
-    shares: Array  # [items, groups]: see `TermWeights.shares`
-    crowding: Array  # [items, RANKS]
+    shares: Array = np.zeros((0, 2**GROUP_BITS), np.float32)  # see `TermWeights.shares`
+    crowding: Array = np.zeros((0, len(RANKS)), np.float32)
 
     @classmethod
     def parts(cls, values: Mapping[str, Any]) -> tuple[type, ...]:
@@ -56,7 +56,7 @@ class Content(Signal):
         found = terms(catalogue, every, term_bits(len(catalogue)))
         self.weights = TermWeights.of(found)
         self.table = self.weights.weigh(found)  # [items, terms]
-        self._relate_all()
+        self._relate(every, self.table)
         self.groups = np.unique(self.weights.shared & (2**GROUP_BITS - 1))
         self.widths = vector_widths(catalogue)
         sample = own_vectors(catalogue, self.widths, every[:: len(every) // 20_000 + 1])
@@ -77,14 +77,14 @@ class Content(Signal):
         self.has_events[events.items[is_new]] = True
 
     def read_items(self, catalogue: Catalogue, changed: Array) -> None:
+        if not len(changed):
+            return
         rows = self.weights.weigh(terms(catalogue, changed, self.weights.bits))
         self.table = item_rows.with_rows(self.table, changed, rows)
         vectors = self._vectors(catalogue, changed)
         self.vectors = item_rows.with_vectors(self.vectors, changed, vectors)
         self.__dict__.pop("postings", None)
-        self.shares = item_rows.with_vectors(self.shares, changed, self._shares(rows))
-        own = crowding(self.table, self.postings, self.shares, changed)
-        self.crowding = item_rows.with_vectors(self.crowding, changed, own)
+        self._relate(changed, rows)
 
     @cached_property
     def postings(self) -> sparse.csc_array:
@@ -113,21 +113,22 @@ class Content(Signal):
         return super().state() | weights | widths | item_rows.to_arrays("table", self.table)
 
     def restore(self, state: Mapping[str, Array], log: Log) -> None:
-        super().restore({"shares": np.zeros(0), "crowding": np.zeros(0), **state}, log)
+        super().restore({"shares": self.shares, "crowding": self.crowding, **state}, log)
         shared, frequencies, n_items, bits = (state[f"weights.{name}"] for name in _WEIGHTS)
         self.weights = TermWeights(shared, frequencies, int(n_items), int(bits))
         self.table = item_rows.from_arrays("table", state)
         self.widths = json.loads(state["widths"].tobytes())
         if "shares" not in state:  # format 2
-            self._relate_all()
+            self._relate(np.arange(len(self.vectors)), self.table)
         self._name_columns()
 
-    def _relate_all(self) -> None:
-        self.shares, every = self._shares(self.table), np.arange(self.table.shape[0])
-        self.crowding = crowding(self.table, self.postings, self.shares, every)
-
-    def _shares(self, rows: sparse.csr_array) -> Array:
-        return self.weights.shares(rows, np.diff(self.postings.indptr) > 1)
+    def _relate(self, items: Array, rows: sparse.csr_array) -> None:
+        """Set these items' shares and crowding, from their rows of the table."""
+        counts = tally(self.table.indices, self.table.shape[1])
+        own = self.weights.shares(rows, counts > 1)
+        self.shares = item_rows.with_vectors(self.shares, items, own)
+        own = crowding(self.table, counts, self.shares, items)
+        self.crowding = item_rows.with_vectors(self.crowding, items, own)
 
     def _name_columns(self) -> None:
         groups = ["terms", *(GROUPS[group] for group in self.groups)]
