@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from support import TINY
+from support import TINY, frame
 
 from srplr import Recommender
 from srplr.data.terms import TermWeights, terms
@@ -163,3 +163,19 @@ def test_a_pretrained_encoder_knows_words_that_the_log_has_not():
     model.update(items=launched)
     answers = (model.similar_items(f"{u}-0", 1, allow=launched.item_id) for u in range(THEMES))
     assert sum(themes(answer) == [u] for u, answer in enumerate(answers)) >= 11
+
+
+def test_in_a_large_log_useless_content_changes_no_score_and_still_finds_similar_items(tmp_path):
+    rng = np.random.default_rng(0)
+    events = frame(
+        (rng.integers(1, 40, (1500, 8)).cumsum(1) + rng.integers(600, size=(1500, 1))) % 600
+    )
+    titles = [f"w{word}" for word in rng.integers(50, size=601)]
+    items = pd.DataFrame({"item_id": range(600), "title": titles[:600]})
+    plain = Recommender("rules", without=["content"]).fit(events, items)
+    Recommender("rules").fit(events, items, out=tmp_path)
+    model = Recommender.load(tmp_path)
+    assert model.recommend_all().equals(plain.recommend_all())
+    model.update(items=pd.DataFrame({"item_id": ["new"], "title": titles[600:]}))
+    assert model.similar_items("new", k=1).items[0].title == titles[600]
+    assert "new" in model.recommend(user="u1", new_items=1).ids

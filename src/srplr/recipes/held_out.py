@@ -18,6 +18,7 @@ from srplr.recipes.stages import fitted_signals
 from srplr.recipes.state import State
 from srplr.settings import Settings
 from srplr.signals import Training
+from srplr.signals.telling_columns import tells_nothing
 
 RANKER_CASES = 20_000  # a log with fewer users holds out several steps of each
 LATEST_SHARE = 0.08
@@ -31,7 +32,7 @@ def fit_on_held_out(log: Log, settings: Settings, training: Training) -> State:
     signals, mask_seen = recipe.build(settings, log), masks_seen(settings.seen, log)
     held, hidden = hold_out(events, settings, log.timed), np.zeros(events.n_items, bool)
     if settings.refit and held.any() and any(signal.knows_new_items for signal in signals):
-        hidden = _hidden_items(log, settings.seed)
+        hidden = _hidden_items(log, settings.seed) & (not tells_nothing(log))
     unknown = held | hidden[events.items]
     past = replace(log, events=events.select(~unknown))
     cases = _with_history(cases_of(events, held))

@@ -28,6 +28,7 @@ from srplr.signals import item_rows
 from srplr.signals.base import Kindred, Signal, Training, View, per_item, picked, with_room
 from srplr.signals.crowding import RANKS, crowding
 from srplr.signals.pool import NO_ITEM, Pool, greatest
+from srplr.signals.telling_columns import tells_nothing
 
 REACH, RETRIEVING, FADE = 20, 6, 0.7  # events compared; those that fetch candidates; per event
 OFFERED, NEW_OFFERED, KINDRED = 30, 10, 30
@@ -38,8 +39,18 @@ STATISTICS = ("last", "earlier", "most", "mean", "squares")
 
 class Content(Signal):
     name = "content"
-    saved = ("groups", "vectors", "centre", "components", "has_events", "shares", "crowding")
+    saved = (
+        "groups",
+        "vectors",
+        "centre",
+        "components",
+        "has_events",
+        "shares",
+        "crowding",
+        "mute",
+    )
     knows_new_items = True
+    mute = False  # the content is useless for ranking, where it would only be noise
     shares: Array = np.zeros((0, 2**GROUP_BITS), np.float32)  # see `TermWeights.shares`
     crowding: Array = np.zeros((0, len(RANKS)), np.float32)
 
@@ -65,6 +76,7 @@ class Content(Signal):
         spread = (sample - self.centre).T @ (sample - self.centre)
         self.components = np.linalg.eigh(spread)[1][:, -VECTOR_WIDTH:].copy()
         self.vectors = self._vectors(catalogue, every)
+        self.mute = tells_nothing(log)
         self._name_columns()
         self.count(log)
 
@@ -91,7 +103,7 @@ class Content(Signal):
         return self.table.tocsc()
 
     def view(self, histories: Histories) -> View:
-        return _ContentView(self, histories)
+        return (View if self.mute else _ContentView)(self, histories)
 
     def likeness(self, item: int) -> Array | None:
         if item >= self.table.shape[0]:
@@ -113,12 +125,12 @@ class Content(Signal):
         return super().state() | weights | widths | item_rows.to_arrays("table", self.table)
 
     def restore(self, state: Mapping[str, Array], log: Log) -> None:
-        super().restore({"shares": self.shares, "crowding": self.crowding, **state}, log)
+        super().restore({k: np.asarray(getattr(self, k)) for k in _SINCE_3} | dict(state), log)
         shared, frequencies, n_items, bits = (state[f"weights.{name}"] for name in _WEIGHTS)
         self.weights = TermWeights(shared, frequencies, int(n_items), int(bits))
         self.table = item_rows.from_arrays("table", state)
         self.widths = json.loads(state["widths"].tobytes())
-        if "shares" not in state:  # format 2
+        if "shares" not in state:
             self._relate(np.arange(len(self.vectors)), self.table)
         self._name_columns()
 
@@ -135,6 +147,7 @@ class Content(Signal):
         groups += ["vector"] * bool(self.widths)
         self.columns = tuple(f"{group}_{name}" for group in groups for name in STATISTICS)
         self.columns += tuple(f"{of}crowding_{rank}" for of in ("", "last_") for rank in RANKS)
+        self.columns *= not self.mute
 
     def _vectors(self, catalogue: Catalogue, codes: Array) -> Array:
         raw = own_vectors(catalogue, self.widths, codes)
@@ -142,6 +155,7 @@ class Content(Signal):
         return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
 
 
+_SINCE_3 = ("shares", "crowding", "mute")  # not in format 2
 _WEIGHTS = ("shared", "frequencies", "n_items", "bits")
 
 

@@ -8,6 +8,7 @@ from srplr.data.log import Log
 from srplr.data.terms import TermWeights, learned_columns, own_vectors, terms, vector_widths
 
 MOST_PAIRS, SHUFFLES, LEAST_DEVIATIONS, BITS = 10_000, 16, 4.0, 22
+FEWEST_PAIRS = 5000
 
 
 def telling_columns(log: Log) -> list[str]:
@@ -25,6 +26,12 @@ def telling_columns(log: Log) -> list[str]:
         if abs(real - np.mean(chance)) > LEAST_DEVIATIONS * np.std(chance) + 1e-4 * abs(real):
             telling.append(name)
     return telling
+
+
+def tells_nothing(log: Log) -> bool:
+    """No column is telling, in a log large enough that one would show."""
+    pairs = _successive_pairs(log.events, np.random.default_rng(0))
+    return pairs.shape[1] >= FEWEST_PAIRS and not telling_columns(log)
 
 
 def _successive_pairs(events: Events, rng: np.random.Generator) -> Array:
