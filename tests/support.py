@@ -1,6 +1,9 @@
 """Small logs with planted patterns, and other things that tests share."""
 
+import pickle
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from threading import Barrier, BrokenBarrierError
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +13,7 @@ import torch
 from srplr.data.catalogue import Catalogue
 from srplr.data.events import Events
 from srplr.data.log import Log
+from srplr.data.peers import Peers
 from srplr.data.vocabulary import Vocabulary
 from srplr.pipeline.pipeline import Pipeline
 from srplr.recipes import RECIPES, settings_for
@@ -66,6 +70,41 @@ def events_of(log):
 def log_of(events, timed=False):
     users, items = (Vocabulary([*map(str, range(n))]) for n in (events.n_users, events.n_items))
     return Log(events, users, Catalogue(items), timed)
+
+
+class ThreadPeers(Peers):
+    def __init__(self, rank, barrier, box):
+        self.rank, self.count, self._barrier, self._box = rank, barrier.parties, barrier, box
+
+    def sent(self, value, source=0):
+        if source == self.rank:
+            self._box[:] = [pickle.dumps(value)]
+        self._barrier.wait()
+        received = pickle.loads(self._box[0])
+        self._barrier.wait()
+        return received
+
+    def total(self, array):
+        return sum(self.gather(array))
+
+
+def among_peers(count, work):
+    """What `work(peers)` gives in each of `count` threads, which stand in for processes."""
+    barrier, box = Barrier(count, timeout=120), []
+
+    def run(rank):
+        try:
+            return work(ThreadPeers(rank, barrier, box))
+        except BrokenBarrierError:  # by another thread, whose error is the one to show
+            return None
+        except BaseException:
+            barrier.abort()
+            raise
+
+    with ThreadPoolExecutor(count) as threads:
+        results = list(threads.map(run, range(count)))
+    assert not barrier.broken
+    return results
 
 
 class FixedScores(Signal):

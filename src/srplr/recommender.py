@@ -65,19 +65,21 @@ class Recommender(Placements):
         """
         from srplr.ingest.inspection import describe, short_form
         from srplr.ingest.reader import read_log
-        from srplr.recipes.fitting import fit
+        from srplr.recipes.fitting import read_and_fit
 
         given, reading = separate(options)
         switched = {key: given[key] for key in ("model", "encoder", "logic") if key in given}
         chosen = applicable(self._chosen | switched) | given
-        settings_for(chosen)
-        path = None if out is None else Path(out).expanduser()
-        with self._saving_to(out, afresh=True) as checkpoints:
+        device, path = settings_for(chosen).device, None if out is None else Path(out).expanduser()
+
+        def read() -> tuple[Log, Settings]:
             log = read_log(events, validated(Reading, self._reading | reading), items)
             log = (inheriting(log, path) if path else log).prepared()
             self._reporter.say(short_form(describe(log)))
-            settings = settings_for(chosen, log)
-            self._adopt(fit(log, settings, checkpoints, self._reporter))
+            return log, settings_for(chosen, log)
+
+        with self._saving_to(out, afresh=True) as checkpoints:
+            self._adopt(read_and_fit(read, device, checkpoints, self._reporter))
             self._lineage, fault = Lineage(), self.state.training.fault
             if fault and path and folder.revision(path):
                 raise TrainingError(f"{fault} The earlier model in {out} was kept.")

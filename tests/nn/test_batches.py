@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from support import random_sequences
+from support import among_peers, random_sequences
 
 from srplr.data.events import Events
 from srplr.nn.batches import Epoch, Examples
@@ -28,19 +28,28 @@ def contexts(batch):
 @given(st.integers(0, 999), st.integers(1, 9), st.integers(1, 40), st.integers(1, 3))
 def test_every_target_is_used_once_after_its_own_past(seed, window, size, world):
     sequences = random_sequences(seed=seed, longest=25)
-    epoch = Epoch(Examples(sequences), paper_settings(max_history=window, batch_size=size), [seed])
+    settings = paper_settings(max_history=window, batch_size=size)
+
+    def run(peers):
+        own = peers.dealt(sequences)
+        return list(Epoch(Examples(own, peers=peers), settings, [seed]).batches(CPU))
+
     met = []
-    for batch in (b for rank in range(world) for b in epoch.batches(CPU, rank, world) if b.share):
-        met += batch.events.tolist()
-        assert batch.targets.tolist() == sequences.items[batch.events].tolist()
-        for event, context in zip(batch.events, contexts(batch), strict=True):
-            past = sequences.items[sequences.offsets[sequences.owners[event]] : event].tolist()
-            assert context == past[-len(context) :]
-            assert (
-                len(context) == len(past)
-                if len(past) <= window
-                else window / 2 <= len(context) <= window
-            )
+    for step in zip(*among_peers(world, run), strict=True):
+        total = sum(len(batch.events) for batch in step if batch.share)
+        for batch in (batch for batch in step if batch.share):
+            own = batch.examples.source
+            assert batch.share == len(batch.events) / total
+            assert batch.targets.tolist() == own.items[batch.events].tolist()
+            met += own.times[batch.events].tolist()  # the times are places in the whole log
+            for event, context in zip(batch.events, contexts(batch), strict=True):
+                past = own.items[own.offsets[own.owners[event]] : event].tolist()
+                assert context == past[-len(context) :]
+                assert (
+                    len(context) == len(past)
+                    if len(past) <= window
+                    else window / 2 <= len(context) <= window
+                )
     assert sorted(met) == sorted(set(range(len(sequences.items))) - set(sequences.offsets))
 
 

@@ -98,16 +98,20 @@ def test_a_failed_write_and_a_second_writer_leave_the_model_alone(events, tmp_pa
         assert "Another process" in refused()
 
 
-def test_two_processes_compute_what_one_does(tmp_path):
+def test_two_processes_compute_what_one_does(tmp_path, shop_model):
     script = Path(__file__).with_name("two_process_check.py")
     done = subprocess.run(
         [*TORCHRUN, script, tmp_path / "found.json"], capture_output=True, text=True, check=False
     )
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("True") == 2, done.stdout
-    *found, sharing = json.loads((tmp_path / "found.json").read_text())
-    assert sharing["same_rules"]
-    assert sharing["described"] == sharing["cases"] == list(range(300))
+    *found, (first, second) = json.loads((tmp_path / "found.json").read_text())
+    assert first == second
+    assert "no-such-file.csv" in second["error"]
+    assert second["one user"]["list"][0] == "5"
+    assert second["shop"]["replay"]
+    assert second["shop"]["events"] == shop_model.state.log.events.digest
+    assert second["shop"]["check"]["ndcg@10"] > 0.9 * shop_model.state.check["ndcg@10"]
     assert len(found) == 3
     for result in found:
         assert result["cases"] % 2 == 1

@@ -245,14 +245,16 @@ class Events:
         n_items = max(self.n_items, later.n_items)
         return replace(self, n_items=n_items, **both).take(order, offsets), order >= len(self)
 
-    def around(self, new: Array, *, until_newest: bool = False) -> tuple[Self, Array]:
+    def around(
+        self, new: Array, *, until_newest: bool = False, context: int = CONTEXT_EVENTS
+    ) -> tuple[Self, Array]:
         """The histories that hold the sorted events `new`, and where those lie in them.
 
         With `until_newest`, each ends with its last new event.
         """
         users = self.users_at(new)
         firsts = np.flatnonzero(run_starts(users))
-        starts = np.maximum(self.offsets[users[firsts]], new[firsts] - CONTEXT_EVENTS)
+        starts = np.maximum(self.offsets[users[firsts]], new[firsts] - context)
         ends = self.offsets[users[firsts] + 1]
         if until_newest:
             ends = new[np.append(firsts[1:], len(new))[: len(firsts)] - 1] + 1
@@ -327,6 +329,12 @@ class Histories:
         """The same histories in a source of their own, one user each."""
         own = self.source.take(self.events()[1], offsets_of(self.lengths))
         return self.of(own)
+
+    def detached(self) -> "Histories":
+        """The same histories of known users, in a source that has only their users' events."""
+        own = self.source.of_users(np.bincount(self.users, minlength=self.source.n_users) > 0)[0]
+        shifts = (self.source.offsets - own.offsets)[self.users]
+        return replace(self, source=own, starts=self.starts - shifts, ends=self.ends - shifts)
 
     def select(self, keep: Array) -> "Histories":
         """Without the source's events where `keep` is false."""

@@ -13,6 +13,7 @@ from srplr.data.catalogue import Catalogue
 from srplr.data.deletions import Deletions
 from srplr.data.events import DAY, SECOND, Array, Events, offsets_of, run_starts, spans
 from srplr.data.moments import FIRST_EPOCH, LATEST
+from srplr.data.peers import ALONE, Peers
 from srplr.data.schema import Schema
 from srplr.data.vocabulary import Id, Vocabulary, hash_order, id_text, without_decimals
 from srplr.errors import DataError
@@ -46,6 +47,7 @@ class Log:
     summary: Summary = field(default_factory=Summary)
     deletions: Deletions = field(default_factory=Deletions)
     schema: Schema = field(default_factory=Schema)
+    peers: Peers = ALONE  # in a fit by several processes, `events` are only this one's share
 
     @property
     def items(self) -> Vocabulary:

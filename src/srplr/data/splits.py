@@ -39,6 +39,10 @@ class Cases:
             return self
         return self[np.sort(np.random.default_rng(seed).choice(len(self), most, replace=False))]
 
+    def detached(self) -> "Cases":
+        """Without a hold on the log that they come from."""
+        return replace(self, histories=self.histories.detached())
+
     def is_target(self, items: Array) -> Array:
         """Whether each of the items [cases, k] is a target of its case."""
         rows = np.arange(len(self), dtype=np.int64) << 32

@@ -1,6 +1,7 @@
 """One epoch of training: every target once, in packed windows of its user's history."""
 
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,6 +10,7 @@ import torch
 from torch import Tensor
 
 from srplr.data.events import Array, Events, Histories, offsets_of, run_starts, spans
+from srplr.data.peers import ALONE, Peers
 from srplr.nn.exposure import Exposure
 from srplr.nn.packing import Packed, pack
 from srplr.settings import Settings
@@ -35,7 +37,7 @@ class Examples:
     """The events to predict: those of `targets_of`, among `chosen` if it is given.
 
     `rivals` are the sorted items that may be negatives; by default, all. `whole` is the log that
-    `source` is a part of.
+    `source` is a part of. Each of the `peers` has the examples of its own users.
     """
 
     def __init__(
@@ -44,7 +46,9 @@ class Examples:
         chosen: Array | None = None,
         rivals: Array | None = None,
         whole: Events | None = None,
+        peers: Peers = ALONE,
     ) -> None:
+        self.peers = peers
         self.source, self._whole = source, source if whole is None else whole
         self.rivals = np.arange(source.n_items) if rivals is None else rivals
         usable = targets_of(source)
@@ -55,7 +59,14 @@ class Examples:
 
     @cached_property
     def exposure(self) -> Exposure:
-        return Exposure(self._whole)
+        return Exposure(self._whole, self.peers)
+
+    def made_up(self) -> "Examples":
+        """One example, with which a process that has none keeps in step with the others."""
+        made_up = copy(self)
+        made_up.source = Events.from_lists([[self.rivals[0]] * 2], self.source.n_items)
+        made_up.events = np.array([1])
+        return made_up
 
     @cached_property
     def _touched(self) -> Array:
@@ -128,18 +139,22 @@ class Batch:
 
 
 class Epoch:
-    """Shuffled batches. Processes that pass the same seed agree on every step's targets."""
+    """Shuffled batches. Each process gives every step its part, from its own users."""
 
     def __init__(self, examples: Examples, settings: Settings, seed: list[int]) -> None:
-        self._examples, self._settings, self._seed = examples, settings, seed
+        self._settings, self._seed, self.peers = settings, seed, examples.peers
         rng = np.random.default_rng(seed)
         source, events = examples.source, examples.events
-        if len(events) > MOST_TARGETS:
-            drawn = rng.random(source.n_users) * len(events) < MOST_TARGETS
+        if (targets := self.peers.sum(len(events))) > MOST_TARGETS:
+            drawn = rng.random(source.n_users) * targets < MOST_TARGETS
             events = events[drawn[source.owners[events]]]
         histories = source.before(events)
         if settings.mask_rate and settings.mask_mode == "history":
             events, histories = _hide_events(events, histories, settings.mask_rate, rng)
+        own, targets = len(events), self.peers.sum(len(events))
+        if targets and not own:
+            examples = examples.made_up()
+            events, histories = examples.events, examples.source.before(examples.events)
 
         # Windows of a long history overlap by half, so each target has at least that much context.
         stride = max(settings.max_history // 2, 1)
@@ -147,24 +162,28 @@ class Epoch:
         self._histories = replace(
             histories, starts=histories.starts - (-overflow // stride) * stride
         )
-        self._events = events
+        self._examples, self._events = examples, events
         self._bounds = np.append(np.flatnonzero(run_starts(self._histories.starts)), len(events))
 
-        order = rng.permutation(len(self._bounds) - 1)
-        steps = offsets_of(np.diff(self._bounds)[order])[:-1] // settings.batch_size
-        self._steps = np.split(order, np.flatnonzero(run_starts(steps))[1:]) if len(order) else []
+        self._order = rng.permutation(len(self._bounds) - 1)
+        sizes = np.diff(self._bounds)[self._order][:own]  # of the windows, in targets
+        steps = offsets_of(sizes)[:-1] * targets // (max(own, 1) * settings.batch_size)
+        count = targets // settings.batch_size + 1
+        self._firsts = steps.searchsorted(np.arange(count + 1))  # each step's first window
+        self._sizes = self.peers.total(np.diff(offsets_of(sizes)[self._firsts]))
 
     def __len__(self) -> int:
-        return len(self._steps)
+        return int(np.count_nonzero(self._sizes))
 
-    def batches(self, device: torch.device, rank: int = 0, world: int = 1) -> Iterator[Batch]:
+    def batches(self, device: torch.device) -> Iterator[Batch]:
         source, bounds, settings = self._examples.source, self._bounds, self._settings
         shared = np.random.default_rng([*self._seed, 1])
-        own = np.random.default_rng([*self._seed, 2 + rank])
+        own = np.random.default_rng([*self._seed, 2 + self.peers.rank])
         rivals = self._examples.rivals
         sampled = min(settings.negatives or len(rivals), len(rivals)) % source.n_items
-        for step in self._steps:
-            mine = step[rank::world] if rank < len(step) else step[:1]
+        for step in np.flatnonzero(self._sizes):
+            first, end = self._firsts[step : step + 2]
+            mine = self._order[first:end] if end > first else self._order[:1]
             window_of, rows = spans(bounds[mine], bounds[mine + 1])
             events = self._events[rows]
             targets = source.items[_look_ahead(source, events, settings.look_ahead, own)]
@@ -176,7 +195,7 @@ class Epoch:
                 windows=self._histories[bounds[mine + 1] - 1],
                 window_of=window_of,
                 negatives=rivals[np.sort(shared.choice(len(rivals), sampled, replace=False))],
-                share=(rank < len(step)) * len(rows) / int((bounds[step + 1] - bounds[step]).sum()),
+                share=float((end > first) * len(rows) / self._sizes[step]),
                 rng=own,
             )
 

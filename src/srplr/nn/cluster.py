@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import timedelta
 from functools import cache
 from typing import Any, TypeVar
 
@@ -14,10 +15,13 @@ import torch
 import torch.distributed as dist  # empty on some builds, so only several processes may use it
 from torch import nn
 
+from srplr.data.events import Array
+from srplr.data.peers import ALONE, Peers
 from srplr.errors import SettingsError
 
 T = TypeVar("T")
 CPU = torch.device("cpu")
+PATIENCE = timedelta(days=1)  # the others wait while the first process reads and encodes
 
 
 def rank() -> int:
@@ -69,50 +73,57 @@ def seeded(*seed: int, device: torch.device = CPU) -> Iterator[None]:
             generator.set_state(state)
 
 
-def join(device: torch.device) -> None:
+class _Group(Peers):
+    def __init__(self) -> None:
+        self.rank, self.count = rank(), world()
+
+    def sent(self, value: T, source: int = 0) -> T:
+        box = [value]
+        dist.broadcast_object_list(box, source)
+        return box[0]
+
+    def total(self, array: Array) -> Array:
+        summed = torch.tensor(array)
+        dist.all_reduce(summed)
+        return summed.numpy()
+
+
+def join(device: torch.device) -> Peers:
     """Enter the process group, if there is one."""
     if world() == 1:
-        return
+        return ALONE
     if device.type == "cuda":
         torch.cuda.set_device(device)
     if dist.is_initialized():
-        return
+        return _Group()
     # Imported later, as DDP does, this holds the group in default arguments. The group's threads
     # then outlive the interpreter, and now and then abort a process that has finished its work.
     importlib.import_module("torch.distributed.nn")
     # A restarted worker must not read the addresses that its predecessors left in the store.
     store, _, _ = next(dist.rendezvous("env://"))
     attempt = dist.PrefixStore(os.environ.get("TORCHELASTIC_RESTART_COUNT", "0"), store)
-    dist.init_process_group("gloo", store=attempt, rank=rank(), world_size=world())
+    dist.init_process_group("gloo", None, PATIENCE, world(), rank(), attempt)
     atexit.register(dist.destroy_process_group)
     atexit.register(_nccl_group.cache_clear)
+    return _Group()
 
 
-def in_parallel(network: nn.Module) -> nn.Module:
+def in_parallel(network: nn.Module, peers: Peers) -> nn.Module:
     """The module whose backward pass leaves the mean of all processes' gradients in `network`.
 
     They travel by NCCL where every process has a card of its own, unless they are sparse: only
     Gloo sums those.
     """
-    if world() == 1:
+    if peers.count == 1:
         return network
     sparse = any(getattr(module, "sparse", False) for module in network.modules())
     device = next(network.parameters()).device
     by_nccl = device.type == "cuda" and dist.is_nccl_available() and not sparse
-    cards = gather(str(torch.cuda.get_device_properties(device).uuid) if by_nccl else None)
-    group = _nccl_group() if len(set(cards) - {None}) == world() else None
+    cards = peers.gather(str(torch.cuda.get_device_properties(device).uuid) if by_nccl else None)
+    group = _nccl_group() if len(set(cards) - {None}) == peers.count else None
     return nn.parallel.DistributedDataParallel(network, process_group=group)
 
 
 @cache
 def _nccl_group() -> Any:
     return dist.new_group(backend="nccl")
-
-
-def gather(value: T) -> list[T]:
-    """Every process's value, in order of rank."""
-    if world() == 1:
-        return [value]
-    values: list[Any] = [None] * world()
-    dist.all_gather_object(values, value)
-    return values

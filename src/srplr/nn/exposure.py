@@ -6,6 +6,7 @@ The network then has only to learn who likes an item more than others did at the
 import numpy as np
 
 from srplr.data.events import Array, Events
+from srplr.data.peers import ALONE, Peers
 from srplr.jit import kernel
 
 PERIODS, SKEW = 31, 1.3  # later periods are shorter
@@ -15,11 +16,13 @@ _SMOOTHING = ((NEIGHBOUR**_APART + ALL_TIME) / UNSEEN).astype(np.float32)
 
 
 class Exposure:
-    def __init__(self, events: Events) -> None:
+    def __init__(self, events: Events, peers: Peers = ALONE) -> None:
         shares = 1 - np.linspace(1, 0, PERIODS + 1)[1:-1] ** SKEW
-        ends = np.quantile(events.times[:: len(events) // 100_000 + 1], shares, method="lower")
-        self._ends = np.minimum(ends, events.times.max() - 1)  # the newest lie in the last period
-        self._counts = _count(events.items, events.times, events.liked, self._ends, events.n_items)
+        ends = np.quantile(peers.sampled_times(events), shares, method="lower")
+        # The newest events lie in the last period.
+        self._ends = np.minimum(ends, peers.newest_time(events) - 1)
+        own = _count(events.items, events.times, events.liked, self._ends, events.n_items)
+        self._counts = peers.total(own)
 
     def periods(self, times: Array) -> Array:
         return np.searchsorted(self._ends, times)

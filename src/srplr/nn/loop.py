@@ -57,28 +57,29 @@ def train(
         optimiser or Optimiser(network),
         TrainingRecord(),
     )
+    peers = examples.peers
     network.prepare(examples)
     torch.empty(HEAP_BYTES, dtype=torch.uint8)
     best: dict[str, Tensor] = {}
     checkpoint = None
     if checkpoints:
-        key = f"{settings} {examples.source.digest} {len(examples)} {epochs} {cluster.world()}"
-        key += f" {list(optimiser.state())}"
+        data = " ".join(peers.gather(f"{examples.source.digest} {len(examples)}"))
+        key = f"{settings} {data} {epochs} {peers.count} {list(optimiser.state())}"
         checkpoint = Checkpoint(checkpoints / f"stage-{stage}.safetensors", key)
         if saved := checkpoint.load():
             network.load_state_dict(_part(saved[0], "network"))
             optimiser.restore(_part(saved[0], "optimiser"))
             best, record = _part(saved[0], "best"), TrainingRecord(**saved[1])
             reporter.say(f"Resuming after epoch {len(record.epochs)}.")
-        if len(set(cluster.gather(len(record.epochs)))) > 1:
+        if len(set(peers.gather(len(record.epochs)))) > 1:
             raise TrainingError(f"To resume, every process must see the same {checkpoints}.")
 
-    step_module = cluster.in_parallel(network)
+    step_module = cluster.in_parallel(network, peers)
     last_save = -math.inf
     while not record.finished:
         started, number = time.perf_counter(), len(record.epochs) + 1
         epoch = Epoch(examples, settings, [settings.seed, stage, number])
-        with cluster.seeded(settings.seed, stage, number, cluster.rank(), device=network.device):
+        with cluster.seeded(settings.seed, stage, number, peers.rank, device=network.device):
             loss = _run_epoch(network, step_module, optimiser, epoch, f"Epoch {number}", reporter)
         if not (math.isfinite(loss) and all(p.sum().isfinite() for p in network.parameters())):
             record.fault = (
@@ -124,7 +125,7 @@ def train(
 def backward(step_module: nn.Module, batch: Batch) -> Tensor:
     """Compute the step's gradients. Returns this process's share of its loss."""
     loss = step_module(batch) * batch.share
-    (loss * cluster.world()).backward()  # DDP averages over processes
+    (loss * batch.examples.peers.count).backward()  # DDP averages over processes
     return loss.detach()
 
 
@@ -139,11 +140,11 @@ def _run_epoch(
     network.train()
     total = torch.zeros((), device=network.device)  # read once, so that a GPU need not wait
     with reporter.bar(label, len(epoch)) as advance:
-        for batch in epoch.batches(network.device, cluster.rank(), cluster.world()):
+        for batch in epoch.batches(network.device):
             total += backward(step_module, batch)
             optimiser.step()
             advance(1)
-    return sum(cluster.gather(float(total))) / max(len(epoch), 1)
+    return sum(epoch.peers.gather(float(total))) / max(len(epoch), 1)
 
 
 def _part(tensors: dict[str, Tensor], part: str) -> dict[str, Tensor]:

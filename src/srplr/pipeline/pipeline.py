@@ -42,7 +42,8 @@ class Pipeline:
 
     def open_items(self, log: Log) -> None:
         self._available = np.zeros(1, bool)
-        self._open(np.flatnonzero(log.events.launches < NOT_LAUNCHED), len(log.catalogue))
+        launched = log.peers.concatenated(np.flatnonzero(log.events.launches < NOT_LAUNCHED))
+        self._open(launched, len(log.catalogue))
         self._open_listed(log.catalogue)
 
     def observe(self, events: Events, is_new: Array) -> None:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from srplr.data.events import Array, offsets_of, spans
+from srplr.data.peers import ALONE, Peers
 from srplr.data.splits import Cases
 from srplr.nn import cluster
 from srplr.nn.base import has_bfloat16
@@ -38,6 +39,7 @@ class RankingExamples:
     sizes: list[Array] = field(default_factory=list)  # rows of each case
     users: list[Array] = field(default_factory=list)  # of each case
     hits: int = 0  # cases with one
+    peers: Peers = ALONE
 
     def add(
         self, pipeline: Pipeline, cases: Cases, mask_seen: bool, among: Array | None = None
@@ -46,12 +48,12 @@ class RankingExamples:
 
         With `among` [items], they teach only the order of those items.
         """
-        own, mine = RankingExamples(), cases[cluster.rank() :: cluster.world()]
-        rng = np.random.default_rng([len(self.sizes), cluster.rank()])
+        own, mine = RankingExamples(), cases[self.peers.rank :: self.peers.count]
+        rng = np.random.default_rng([len(self.sizes), self.peers.rank])
         own._describe(pipeline, mine, mask_seen, among, rng)
-        for part in cluster.gather(own):
-            for name, value in vars(part).items():
-                setattr(self, name, getattr(self, name) + value)
+        for part in self.peers.in_turn(own):
+            for name in ("inputs", "labels", "sizes", "users", "hits"):
+                setattr(self, name, getattr(self, name) + getattr(part, name))
 
     def _describe(
         self,

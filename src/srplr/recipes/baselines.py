@@ -18,7 +18,7 @@ def counting_pipeline(log: Log, target_events: Collection[str] = ()) -> Pipeline
     without = ("rules", "discoveries", "content", "visit", "dislikes")
     chosen = {"model": "rules", "without": without, "target_events": tuple(target_events)}
     settings = settings_for(chosen | {"replay": log.dated})
-    signals = recipe_named("rules").build(settings, log)
+    signals = log.peers.sent(recipe_named("rules").build(settings, log))
     signals.append(Cooccurrence(settings))
     for signal in signals:
         signal.count(log)

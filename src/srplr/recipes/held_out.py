@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from srplr.data.events import Array, Events
+from srplr.data.events import Array, Events, spans
 from srplr.data.log import Log
 from srplr.data.splits import Cases, cases_of, liked_steps, newest_steps, target_types
 from srplr.errors import TrainingError
@@ -12,12 +12,12 @@ from srplr.pipeline.pipeline import Pipeline
 from srplr.pipeline.ranker_training import RankingExamples, fit_ranker
 from srplr.pipeline.top import top_lists
 from srplr.recipes.baselines import counting_pipeline
-from srplr.recipes.book import masks_seen, recipe_named
+from srplr.recipes.book import recipe_named
 from srplr.recipes.checking import FEWEST_CASES, Check, checking_users, most_checked
 from srplr.recipes.stages import fitted_signals
 from srplr.recipes.state import State
 from srplr.settings import Settings
-from srplr.signals import Training
+from srplr.signals import Signal, Training
 from srplr.signals.telling_columns import tells_nothing
 
 RANKER_CASES = 20_000  # a log with fewer users holds out several steps of each
@@ -27,52 +27,64 @@ HIDDEN_ITEMS, LARGEST_HIDDEN = 0.025, 0.01  # shares: of items; of all events, t
 PROBED_USERS = 2000  # whose lists carry the calibration over to the final model
 
 
-def fit_on_held_out(log: Log, settings: Settings, training: Training) -> State:
-    recipe, events = recipe_named(settings.model), log.events
-    signals, mask_seen = recipe.build(settings, log), masks_seen(settings.seen, log)
-    held, hidden = hold_out(events, settings, log.timed), np.zeros(events.n_items, bool)
-    if settings.refit and held.any() and any(signal.knows_new_items for signal in signals):
-        hidden = _hidden_items(log, settings.seed) & (not tells_nothing(log))
-    unknown = held | hidden[events.items]
-    past = replace(log, events=events.select(~unknown))
-    cases = _with_history(cases_of(events, held))
-    targeted = held & target_types(log, settings.get("target_events", ()))[events.types]
-    wanted = _with_history(cases_of(events, targeted))
-    checks = checking_users(events.n_users, settings.seed)
-    stopping = cases[~checks[cases.histories.users]] if recipe.ranked else cases
-    pipeline, record = fitted_signals(signals, past, stopping, mask_seen, training)
+class HeldOut:
+    """The cases are chosen on the whole log. `fit` needs only a share of it."""
 
-    check, examples, targets = Check(mask_seen), RankingExamples(), RankingExamples()
-    given = pipeline.column_names, examples, targets, settings.seed
-    if recipe.ranked and cases:
-        training.reporter.say(f"Fitting the ranker on {len(stopping):,} held-out cases.")
-        examples.add(pipeline, _shortened(cases), mask_seen)
-        if hidden.any():  # ordinary lists seldom show how new items rank among themselves
-            launched = hidden[cases.targets[cases.offsets[:-1]]]
-            examples.add(pipeline, cases[launched], mask_seen, among=hidden)
-        targets.add(pipeline, wanted if settings.target_events else wanted[:0], mask_seen)
-        pipeline.ranker = fit_ranker(*given, users=~checks)
-        wanted = wanted[checks[wanted.histories.users]]
-    if len(wanted) >= FEWEST_CASES:
-        counts = counting_pipeline(past, settings.get("target_events", ()))
-        check.add(pipeline, wanted.sample(most_checked(events), 0), counts)
-    calibration, verdict = check.result(pipeline)
-    if settings.refit and held.any() and not record.fault:
-        probed = np.random.default_rng(settings.seed).permutation(events.n_users)[:PROBED_USERS]
-        before = _chances(pipeline, past.events, probed, mask_seen)
-        if recipe.ranked:
-            pipeline.ranker = fit_ranker(*given)
-        try:
-            for signal in signals:
-                signal.refit(log, unknown, replace(training, stage=1))
-        except TrainingError as error:
-            record.fault = str(error)
-        pipeline.open_items(log)
-        if verdict:
-            calibration = calibration.carried_over(
-                before, _chances(pipeline, events, probed, mask_seen)
-            )
-    return State(pipeline, log, settings, mask_seen, calibration, record, verdict)
+    def __init__(
+        self, log: Log, settings: Settings, signals: list[Signal], mask_seen: bool
+    ) -> None:
+        self.settings, self.signals, self.mask_seen = settings, signals, mask_seen
+        events, held = log.events, hold_out(log.events, settings, log.timed)
+        self.held = events.per_user(held)  # so many of each user's newest events
+        self.hidden = np.zeros(events.n_items, bool)
+        if settings.refit and held.any() and any(signal.knows_new_items for signal in signals):
+            self.hidden = _hidden_items(log, settings.seed) & (not tells_nothing(log))
+        targeted = held & target_types(log, settings.get("target_events", ()))[events.types]
+        self.cases, self.wanted = (
+            _with_history(cases_of(events, marked)).detached() for marked in (held, targeted)
+        )
+
+    def fit(self, log: Log, training: Training) -> State:
+        settings, signals, mask_seen = self.settings, self.signals, self.mask_seen
+        events, cases, wanted, hidden = log.events, self.cases, self.wanted, self.hidden
+        ranked, ends = recipe_named(settings.model).ranked, events.offsets[1:]
+        unknown = hidden[events.items]
+        unknown[spans(np.maximum(ends - self.held, events.offsets[:-1]), ends)[1]] = True
+        past = replace(log, events=events.select(~unknown))
+        checks = checking_users(events.n_users, settings.seed)
+        stopping = cases[~checks[cases.histories.users]] if ranked else cases
+        pipeline, record = fitted_signals(signals, past, stopping, mask_seen, training)
+
+        examples, targets = RankingExamples(peers=log.peers), RankingExamples(peers=log.peers)
+        check, given = Check(mask_seen), (pipeline.column_names, examples, targets, settings.seed)
+        if ranked and cases:
+            training.reporter.say(f"Fitting the ranker on {len(stopping):,} held-out cases.")
+            examples.add(pipeline, _shortened(cases), mask_seen)
+            if hidden.any():  # ordinary lists seldom show how new items rank among themselves
+                launched = hidden[cases.targets[cases.offsets[:-1]]]
+                examples.add(pipeline, cases[launched], mask_seen, among=hidden)
+            targets.add(pipeline, wanted if settings.target_events else wanted[:0], mask_seen)
+            pipeline.ranker = fit_ranker(*given, users=~checks)
+            wanted = wanted[checks[wanted.histories.users]]
+        if len(wanted) >= FEWEST_CASES:
+            counts = counting_pipeline(past, settings.get("target_events", ()))
+            check.add(pipeline, wanted.sample(most_checked(events), 0), counts)
+        calibration, verdict = check.result(pipeline)
+        if settings.refit and self.held.any() and not record.fault:
+            probed = np.random.default_rng(settings.seed).permutation(events.n_users)[:PROBED_USERS]
+            before = _chances(pipeline, past, probed, mask_seen)
+            if ranked:
+                pipeline.ranker = fit_ranker(*given)
+            try:
+                for signal in signals:
+                    signal.refit(log, unknown, replace(training, stage=1))
+            except TrainingError as error:
+                record.fault = str(error)
+            pipeline.open_items(log)
+            if verdict:
+                after = _chances(pipeline, log, probed, mask_seen)
+                calibration = calibration.carried_over(before, after)
+        return State(pipeline, log, settings, mask_seen, calibration, record, verdict)
 
 
 def hold_out(events: Events, settings: Settings, timed: bool) -> Array:
@@ -114,5 +126,6 @@ def _shortened(cases: Cases) -> Cases:
     return replace(cases, histories=cases.histories.newest(lengths))
 
 
-def _chances(pipeline: Pipeline, events: Events, users: Array, mask_seen: bool) -> Array:
-    return top_lists(pipeline, events.histories(users), 10, [mask_seen])[0].log_chances
+def _chances(pipeline: Pipeline, log: Log, users: Array, mask_seen: bool) -> Array:
+    histories = log.events.histories(users[log.peers.owns(users)])
+    return log.peers.concatenated(top_lists(pipeline, histories, 10, [mask_seen])[0].log_chances)

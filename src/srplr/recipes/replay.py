@@ -4,7 +4,7 @@ Each period's cases are described by the signals as they stood at its start, as 
 update. Some are described again while its events are observed, as on a live server.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -17,12 +17,11 @@ from srplr.pipeline.pipeline import Pipeline
 from srplr.pipeline.ranker_training import RankingExamples, fit_ranker
 from srplr.progress import SILENT
 from srplr.recipes.baselines import counting_pipeline
-from srplr.recipes.book import masks_seen, recipe_named
 from srplr.recipes.checking import Check, checking_users, most_checked
 from srplr.recipes.stages import fitted_signals
 from srplr.recipes.state import State
 from srplr.settings import Settings
-from srplr.signals import Training
+from srplr.signals import Signal, Training
 
 PERIOD_SHARES = (0.01, 0.02, 0.01, 0.03, 0.01, 0.02)  # of the log's events, in turn
 SLICES, LIVE_SHARE = 10, 0.2  # of a period; of its cases
@@ -37,92 +36,114 @@ class _CaseSet:
     """Cases, and the ranker's examples of those that the replay has reached."""
 
     cases: Cases
-    examples: RankingExamples = field(default_factory=RankingExamples)
+    examples: RankingExamples
 
 
-def fit_on_replay(log: Log, settings: Settings, training: Training) -> State:
-    events, rng = log.events, np.random.default_rng(settings.seed)
-    signals = recipe_named(settings.model).build(settings, log)
-    mask_seen = masks_seen(settings.seen, log)
-    replayed = events.times >= max(replay_start(events), int(events.times.min()) + 1)
-    later = np.flatnonzero(replayed)
-    later = later[np.argsort(events.times[later], kind="stable")]
-    count = max(round(len(later) / len(events) / float(np.mean(PERIOD_SHARES))), FEWEST_PERIODS)
-    periods = _divided(later, events, np.resize(PERIOD_SHARES, count))
+class _Later:
+    """The events from a time onwards."""
 
-    is_target = target_types(log, settings.target_events)[events.types]
-    every = cases_in_time(events, replayed)
-    wanted = cases_in_time(events, replayed & is_target) if settings.target_events else every
-    checks = checking_users(events.n_users, settings.seed)
-    checked = wanted[checks[wanted.histories.users]]
-    checked = checked[np.sort(np.argsort(checked.histories.at)[-most_checked(events) :])]
-    general = _CaseSet(_training_cases(every, settings, rng))
-    targets = _CaseSet(
-        _training_cases(wanted if settings.target_events else wanted[:0], settings, rng)
-    )
+    def __init__(self, log: Log, start: int) -> None:
+        self._log, self._places = log, np.flatnonzero(log.events.times >= start)
+        self._times = log.events.times[self._places]
 
-    stopping = _during(general.cases, events, np.concatenate(periods[:STOPPING_PERIODS]))
-    past = replace(log, events=events.select(~replayed))
-    stopping = stopping[~checks[stopping.histories.users]]
-    pipeline, record = fitted_signals(signals, past, stopping, mask_seen, training)
-    counts: Pipeline | None = None  # the simple rivals, from the first case that is checked
-    check, quiet = Check(mask_seen), replace(training, reporter=SILENT, checkpoints=None)
-    training.reporter.say(f"Replaying the last {len(later):,} events in {len(periods)} periods.")
-    with training.reporter.bar("Replay", len(later)) as advance:
-        for number, period in enumerate(periods, 1):
-            if (due := _during(checked, events, period)) or counts:
-                counts = counts or counting_pipeline(past, settings.target_events)
-                check.add(pipeline, due, counts)
-                counts.observe(*events.around(np.sort(period), until_newest=True))
-            _play(pipeline, events, period, (general, targets), mask_seen, rng)
-            first, last = events.times[period[[0, -1]]]
-            del past  # before its successor takes as much memory
-            past = replace(log, events=events.select(events.times <= last))
-            try:
-                for signal in signals if not record.fault else ():
-                    signal.learn(past, past.events.times >= first, replace(quiet, stage=number))
-            except TrainingError as error:
-                record.fault = str(error)
-            advance(len(period))
-
-    training.reporter.say(f"Fitting the ranker on {len(general.cases):,} replayed cases.")
-    given = pipeline.column_names, general.examples, targets.examples, settings.seed
-    pipeline.ranker = fit_ranker(*given, users=~checks)
-    calibration, verdict = check.result(pipeline)
-    pipeline.ranker = fit_ranker(*given)
-    return State(pipeline, log, settings, mask_seen, calibration, record, verdict)
+    def during(self, first: int, last: int) -> tuple[Events, Array]:
+        """All processes' events of these times, as `observe` takes them."""
+        places = self._places[(self._times >= first) & (self._times <= last)]
+        return self._log.peers.joined(*self._log.events.around(places, until_newest=True))
 
 
-def _play(
-    pipeline: Pipeline,
-    events: Events,
-    period: Array,
-    sets: tuple[_CaseSet, ...],
-    mask_seen: bool,
-    rng: np.random.Generator,
-) -> None:
-    """Describe the period's cases, and observe its events slice by slice."""
-    live = []
-    for own in sets:
-        cases = _during(own.cases, events, period)
-        own.examples.add(pipeline, cases, mask_seen)
-        live.append(_CaseSet(cases[rng.random(len(cases)) < LIVE_SHARE], own.examples))
-    for number, part in enumerate(_divided(period, events, np.ones(SLICES))):
-        for own in live if number else ():
-            own.examples.add(pipeline, _during(own.cases, events, part), mask_seen)
-        pipeline.observe(*events.around(np.sort(part), until_newest=True))
+class Replay:
+    """The periods and the cases are chosen on the whole log. `fit` needs only a share of it."""
+
+    def __init__(
+        self, log: Log, settings: Settings, signals: list[Signal], mask_seen: bool
+    ) -> None:
+        self.settings, self.signals, self.mask_seen = settings, signals, mask_seen
+        events, self.rng = log.events, np.random.default_rng(settings.seed)
+        self.start = max(replay_start(events), int(events.times.min()) + 1)
+        replayed = events.times >= self.start
+        times = np.sort(events.times[replayed])
+        count = max(round(len(times) / len(events) / float(np.mean(PERIOD_SHARES))), FEWEST_PERIODS)
+        periods = _divided(times, np.resize(PERIOD_SHARES, count))
+        self.sizes = [len(period) for period in periods]
+        self.periods = [  # [slices, 2]: the first and the last time of each
+            np.array([part[[0, -1]] for part in _divided(period, np.ones(SLICES))])
+            for period in periods
+        ]
+
+        is_target = target_types(log, settings.target_events)[events.types]
+        every = cases_in_time(events, replayed)
+        wanted = cases_in_time(events, replayed & is_target) if settings.target_events else every
+        self.checks = checking_users(events.n_users, settings.seed)
+        checked = wanted[self.checks[wanted.histories.users]]
+        newest = np.sort(np.argsort(checked.histories.at)[-most_checked(events) :])
+        self.checked = checked[newest].detached()
+        self.general, self.targets = (
+            _training_cases(cases, settings, self.rng).detached()
+            for cases in (every, wanted if settings.target_events else wanted[:0])
+        )
+
+    def fit(self, log: Log, training: Training) -> State:
+        settings, events, signals = self.settings, log.events, self.signals
+        general, targets = (
+            _CaseSet(cases, RankingExamples(peers=log.peers))
+            for cases in (self.general, self.targets)
+        )
+        stopping = _during(general.cases, self.start, self.periods[:STOPPING_PERIODS][-1][-1, 1])
+        stopping = stopping[~self.checks[stopping.histories.users]]
+        past = replace(log, events=events.select(events.times < self.start))
+        pipeline, record = fitted_signals(signals, past, stopping, self.mask_seen, training)
+        counts: Pipeline | None = None  # the simple rivals, from the first case that is checked
+        check, quiet = Check(self.mask_seen), replace(training, reporter=SILENT, checkpoints=None)
+        later, total = _Later(log, self.start), sum(self.sizes)
+        training.reporter.say(f"Replaying the last {total:,} events in {len(self.sizes)} periods.")
+        with training.reporter.bar("Replay", total) as advance:
+            for number, (slices, size) in enumerate(zip(self.periods, self.sizes, strict=True), 1):
+                first, last = slices[0, 0], slices[-1, 1]
+                if (due := _during(self.checked, first, last)) or counts:
+                    counts = counts or counting_pipeline(past, settings.target_events)
+                    check.add(pipeline, due, counts)
+                    counts.observe(*later.during(first, last))
+                self._play(pipeline, later, slices, (general, targets))
+                del past  # before its successor takes as much memory
+                past = replace(log, events=events.select(events.times <= last))
+                try:
+                    for signal in signals if not record.fault else ():
+                        signal.learn(past, past.events.times >= first, replace(quiet, stage=number))
+                except TrainingError as error:
+                    record.fault = str(error)
+                advance(size)
+
+        training.reporter.say(f"Fitting the ranker on {len(general.cases):,} replayed cases.")
+        given = pipeline.column_names, general.examples, targets.examples, settings.seed
+        pipeline.ranker = fit_ranker(*given, users=~self.checks)
+        calibration, verdict = check.result(pipeline)
+        pipeline.ranker = fit_ranker(*given)
+        return State(pipeline, log, settings, self.mask_seen, calibration, record, verdict)
+
+    def _play(
+        self, pipeline: Pipeline, later: _Later, slices: Array, sets: tuple[_CaseSet, ...]
+    ) -> None:
+        """Describe a period's cases, and observe its events slice by slice."""
+        live = []
+        for own in sets:
+            cases = _during(own.cases, slices[0, 0], slices[-1, 1])
+            own.examples.add(pipeline, cases, self.mask_seen)
+            live.append(_CaseSet(cases[self.rng.random(len(cases)) < LIVE_SHARE], own.examples))
+        for number, (first, last) in enumerate(slices):
+            for own in live if number else ():
+                own.examples.add(pipeline, _during(own.cases, first, last), self.mask_seen)
+            pipeline.observe(*later.during(first, last))
 
 
-def _divided(ordered: Array, events: Events, shares: Array) -> list[Array]:
-    """Events in order of time, cut in about these shares, and never within one time."""
-    times = events.times[ordered]
+def _divided(times: Array, shares: Array) -> list[Array]:
+    """Sorted times, cut in about these shares, and never within one time."""
     marks = ((np.cumsum(shares) - shares) / shares.sum() * len(times)).astype(int)
     bounds = [*np.unique(np.searchsorted(times, times[marks])).tolist(), len(times)]
-    return [ordered[first:end] for first, end in pairwise(bounds)]
+    return [times[first:end] for first, end in pairwise(bounds)]
 
 
-def _during(cases: Cases, events: Events, ordered: Array) -> Cases:
-    first, last = events.times[ordered[[0, -1]]]
+def _during(cases: Cases, first: int, last: int) -> Cases:
     return cases[(cases.histories.at >= first) & (cases.histories.at <= last)]
 
 

@@ -47,7 +47,8 @@ def within_cap(log: Log, ranked: bool) -> tuple[Log, Array]:
     Under a ranker, only the newest do of a user far busier than all others.
     """
     events, lengths = log.events, np.diff(log.events.offsets)
-    cap = max(LEAST_CAP, CAP_RATIO * int(np.quantile(lengths, 0.99, method="lower")))
+    usual = int(np.quantile(log.peers.total(lengths), 0.99, method="lower"))
+    cap = max(LEAST_CAP, CAP_RATIO * usual)
     if not ranked or lengths.max() <= cap:
         return log, np.ones(len(events), bool)
     kept, busy = np.ones(len(events), bool), np.flatnonzero(lengths > cap)

@@ -6,7 +6,6 @@ import torch
 from srplr.data.events import Array, Histories
 from srplr.data.log import Log
 from srplr.data.splits import Cases
-from srplr.nn import cluster
 from srplr.pipeline.metrics import DEPTH, judge
 from srplr.pipeline.pipeline import Pipeline
 from srplr.pipeline.threads import for_each
@@ -21,16 +20,16 @@ GPU_TILE_CELLS, GPU_TILE_ROWS = 200_000_000, 8192
 
 def mean_metric(signal: Signal, past: Log, cases: Cases, mask_seen: bool, metric: str) -> float:
     """With the cases shared out among the processes."""
-    mine, total = cases[cluster.rank() :: cluster.world()], 0.0
+    peers, pipeline = past.peers, Pipeline([signal], None, past)
+    mine, total = cases[peers.rank :: peers.count], 0.0
     if mine:
-        pipeline = Pipeline([signal], None, past)
         if isinstance(signal, NetworkSignal) and not signal.network.index:
             available = pipeline.available(signal.network.n_items)
             lists = network_lists(signal, mine.histories, DEPTH + 1, available, mask_seen)
         else:
             [lists] = top_lists(pipeline, mine.histories, DEPTH + 1, [mask_seen])
         total = judge(lists, mine, pipeline.n_items).metric(metric).sum()
-    return sum(cluster.gather(float(total))) / len(cases)
+    return sum(peers.gather(float(total))) / len(cases)
 
 
 def network_lists(

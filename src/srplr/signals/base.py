@@ -92,6 +92,7 @@ class Signal:
     columns: tuple[str, ...] = ()
     saved: ClassVar[tuple[str, ...]] = ()
     knows_new_items = False  # whether it can tell which item without events suits whom
+    counts_shares = False  # whether it reaches the other processes' events through `log.peers`
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -108,9 +109,9 @@ class Signal:
     def count(self, log: Log) -> None:
         """Set all that is counted from the log's events."""
 
-    def observe_all(self, events: Events) -> None:
+    def observe_all(self, log: Log) -> None:
         """`observe` for every event of a log, a block at a time."""
-        for _, block in events.blocks():
+        for block in log.peers.blocks(log.events):
             self.observe(block, np.ones(len(block), bool))
 
     def fit(self, log: Log, training: Training) -> TrainingRecord | None:

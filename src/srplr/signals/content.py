@@ -38,7 +38,7 @@ STATISTICS = ("last", "earlier", "most", "mean", "squares")
 
 
 class Content(Signal):
-    name = "content"
+    name, counts_shares = "content", True
     saved = (
         "groups",
         "vectors",
@@ -82,7 +82,7 @@ class Content(Signal):
 
     def count(self, log: Log) -> None:
         self.has_events = np.zeros(1, bool)
-        self.observe_all(log.events)
+        self.observe_all(log)
 
     def observe(self, events: Events, is_new: Array) -> None:
         self.has_events = with_room(self.has_events, events.n_items)

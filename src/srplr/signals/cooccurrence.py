@@ -23,14 +23,18 @@ class Cooccurrence(Signal):
     name = "cooccurrence"
 
     def count(self, log: Log) -> None:
-        events = log.events
-        older = max(len(events) - MOST_EVENTS, 0)
-        recent = np.flatnonzero(events.times >= np.partition(events.times, older)[older])
-        newest_first = recent[np.argsort(events.times[recent], kind="stable")[::-1][:MOST_EVENTS]]
+        events, peers = log.events, log.peers
+        most, total = MOST_EVENTS // peers.count, peers.sum(len(events))
+        older = len(events) - most
+        oldest = np.partition(events.times, older)[older] if older > 0 else np.iinfo(np.int64).min
+        recent = np.flatnonzero(events.times >= oldest)
+        recent = np.sort(recent[np.argsort(events.times[recent], kind="stable")[-most:]])
+        events, is_recent = peers.joined(*events.around(recent, context=WINDOW))
         kept = list(HALF_LIVES) if log.dated else ["all"]
-        self._half_lives = {name: HALF_LIVES[name] * len(events) for name in kept}
+        self._half_lives = {name: HALF_LIVES[name] * total for name in kept}
         self._counts = dict.fromkeys(kept, csr_array((events.n_items,) * 2, dtype=np.float32))
-        self._add(events, newest_first)
+        recent = np.flatnonzero(is_recent)
+        self._add(events, recent[np.argsort(events.times[recent], kind="stable")[::-1]])
 
     def observe(self, events: Events, is_new: Array) -> None:
         new = np.flatnonzero(is_new)

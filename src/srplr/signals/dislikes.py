@@ -15,7 +15,7 @@ REACH, USER_PRIOR, ITEM_PRIOR = 50, 5, 4  # events
 
 
 class Dislikes(Signal):
-    name = "dislikes"
+    name, counts_shares = "dislikes", True
     columns = ("rate",)
     saved = ("counts", "usual")
 
@@ -29,7 +29,7 @@ class Dislikes(Signal):
 
     def count(self, log: Log) -> None:
         self.counts = np.zeros((2, 1))  # dislikes, likes
-        self.observe_all(log.events)
+        self.observe_all(log)
 
     def observe(self, events: Events, is_new: Array) -> None:
         self.counts = with_room(self.counts, events.n_items)

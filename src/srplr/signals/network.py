@@ -12,6 +12,7 @@ from torch import Tensor
 
 from srplr.data.events import Array, Events, Histories, tally
 from srplr.data.log import Log, tied_share
+from srplr.data.peers import Peers
 from srplr.errors import RequestError, TrainingError
 from srplr.logic import Beta
 from srplr.nn import cluster
@@ -37,7 +38,7 @@ SAMPLED_ITEMS = 1024
 class NetworkSignal(Signal):
     """An item that training has not met has a row of zeros, and is no one's negative."""
 
-    name = "network"
+    name, counts_shares = "network", True
     columns = ("log_chance", "best", "untrained", "lift", "like_last", "like_earlier", "like_most")
     network: Network
     ranks_on_gpu = False  # where it has trained on one
@@ -54,10 +55,11 @@ class NetworkSignal(Signal):
         with cluster.seeded(settings.seed):
             self.network = self.build(events.n_items, events.n_users)
         # The paper's models keep every item in their softmax, as its protocol has it.
-        self.trained = _has_events(events) | (settings.get("replay") is None)
+        self.trained = _has_events(events, log.peers) | (settings.get("replay") is None)
         self.network.table.weight.data[torch.from_numpy(~self.trained)] = 0
         validate = partial(training.validate, self) if training.validate else None
-        record = self._train(self._examples(events), settings.epochs, training, validate)
+        examples = self._examples(events, replace(log, events=events))
+        record = self._train(examples, settings.epochs, training, validate)
         self.best_epoch = record.best_epoch
         return record
 
@@ -65,26 +67,27 @@ class NetworkSignal(Signal):
         events, epochs = log.events, math.ceil(self.best_epoch / 2)
         training.reporter.say(f"Learning from the held-out events too, up to epoch {epochs}.")
         rng = np.random.default_rng(self.settings.seed)
-        users = rng.random(events.n_users) * len(events) < REFIT_EVENTS
+        users = rng.random(events.n_users) * log.peers.sum(len(events)) < REFIT_EVENTS
         users[events.users_at(np.flatnonzero(is_new))] = True
-        self._meet(events)
-        examples = self._examples(events.of_users(users)[0], whole=events)
+        self._meet(events, log.peers)
+        examples = self._examples(events.of_users(users)[0], log)
         if fault := self._train(examples, epochs, training).fault:
             raise TrainingError(fault)
 
     def learn(self, log: Log, is_new: Array, training: Training) -> None:
-        events, settings = log.events, self.settings
+        events, peers, settings = log.events, log.peers, self.settings
         rng = np.random.default_rng([settings.seed, training.stage])
         new = np.flatnonzero(is_new)
-        wanted = max(REHEARSAL * len(new), FEWEST_STEPS * settings.batch_size - len(new))
-        rehearsed = rng.random(events.n_users) * len(events) < wanted
+        count = peers.sum(len(new))
+        wanted = max(REHEARSAL * count, FEWEST_STEPS * settings.batch_size - count)
+        rehearsed = rng.random(events.n_users) * peers.sum(len(events)) < wanted
         users = rehearsed.copy()
         users[events.users_at(new)] = True
         part, index = events.of_users(users)
-        self._meet(part)
-        examples = self._examples(part, is_new[index] | rehearsed[part.owners], events)
+        self._meet(part, peers)
+        examples = self._examples(part, log, is_new[index] | rehearsed[part.owners])
         epochs = min(UPDATE_EPOCHS, settings.epochs)
-        steps = epochs * -(-len(examples) // settings.batch_size)
+        steps = epochs * -(-peers.sum(len(examples)) // settings.batch_size)
         if steps < FEWEST_RESUMED_STEPS:
             training = replace(training, checkpoints=None)
         if steps and (fault := self._train(examples, epochs, training, gentle_steps=steps).fault):
@@ -177,13 +180,11 @@ class NetworkSignal(Signal):
         rng = np.random.default_rng(settings.seed)
         return events.select(rng.random(len(events)) >= settings.mask_rate)
 
-    def _examples(
-        self, events: Events, chosen: Array | None = None, whole: Events | None = None
-    ) -> Examples:
-        sample = next((events if whole is None else whole).blocks())[1]
-        if self.settings.get("replay") and tied_share(sample) > 0.5:  # as the ranker's cases are
-            events = replace(events, baskets=True)
-        return Examples(events, chosen, np.flatnonzero(self.trained), whole)
+    def _examples(self, part: Events, log: Log, chosen: Array | None = None) -> Examples:
+        tied = log.peers.sent(tied_share(next(log.events.blocks())[1]))
+        if self.settings.get("replay") and tied > 0.5:  # as the ranker's cases are
+            part = replace(part, baskets=True)
+        return Examples(part, chosen, np.flatnonzero(self.trained), log.events, log.peers)
 
     def _resize(self, n_items: int) -> None:
         self.network.resize(n_items)
@@ -194,17 +195,17 @@ class NetworkSignal(Signal):
         for name in ("known", "blank", "sample"):
             self.__dict__.pop(name, None)
 
-    def _meet(self, events: Events) -> None:
+    def _meet(self, events: Events, peers: Peers) -> None:
         """Make room, and start each new item at half the mean of the items beside its events."""
         self._resize(events.n_items)
         for users in self._user_tables:
             users.resize(events.n_users)
-        table, new = self.network.table.weight.data, _has_events(events) & ~self.trained
+        table, new = self.network.table.weight.data, _has_events(events, peers) & ~self.trained
         places = np.flatnonzero(new[events.items])
         beside = np.concatenate([places - 1, places + 1]).clip(0, len(events) - 1)
         places = np.tile(places, 2)
         usable = (events.owners[beside] == events.owners[places]) & ~new[events.items[beside]]
-        items, neighbours = events.items[places[usable]], events.items[beside[usable]]
+        items, neighbours = (peers.concatenated(events.items[p[usable]]) for p in (places, beside))
         shares = 0.5 / np.bincount(items)[items, None].astype(np.float32)
         noise = np.random.default_rng(0).normal(0, 0.01, (new.sum(), table.shape[1]))
         table[torch.from_numpy(new)] = torch.from_numpy(noise).to(table)
@@ -221,7 +222,6 @@ class NetworkSignal(Signal):
         gentle_steps: int = 0,
     ) -> TrainingRecord:
         device = cluster.pick_device(training.device)
-        cluster.join(device)
         network = self.network.to(device)
         self._drop_caches()
         try:
@@ -239,5 +239,5 @@ class NetworkSignal(Signal):
             network.to(device if self.ranks_on_gpu else cluster.CPU).eval()
 
 
-def _has_events(events: Events) -> Array:
-    return tally(events.items, events.n_items) > 0
+def _has_events(events: Events, peers: Peers) -> Array:
+    return peers.total(tally(events.items, events.n_items)) > 0

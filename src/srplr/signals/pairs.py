@@ -1,7 +1,5 @@
 """A sparse item × item table of "A, then soon B", which takes new events without a recount."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from srplr.data.events import SECOND, Array, Events, run_starts
@@ -15,6 +13,7 @@ USER_CAP = 5  # one user's first events on an item that count
 NEAR, FAR, BACK, RECENT = range(4)
 START, SIZE, ROOM = range(3)  # where an item's row lies among `partners` and `values`
 NEVER = -1e30
+Table = tuple[Array, Array, Array]  # rows, partners, values
 
 
 def add_pairs(
@@ -24,18 +23,14 @@ def add_pairs(
     is_new: Array,
     clock: tuple[int, float, float],
     keep: int,
-    share: tuple[int, int],
 ) -> tuple[Array, Array, int]:
     """Count each pair with a new event. Changes `rows`, and returns the rest of the table.
 
     `table` is rows [3, items], partners [pairs], values [pairs, 4] and the pairs in use.
     `clock` is the origin of time, the rate of decay per second, and rate × the newest time.
-    With `share` = (r, n), only the rows of the items r, r + n, ... are counted.
     """
     causes = events.grouped_by_item()
     causes = causes[events.occurrences[causes] < USER_CAP]
-    if share[1] > 1:
-        causes = causes[events.items[causes] % share[1] == share[0]]
     if not is_new.all():  # only those within reach of a new event
         before, steps = np.append(0, np.cumsum(is_new)), events.steps[causes]
         low = np.maximum(events.step_offsets[steps] - REACH_EVENTS, 0)
@@ -51,14 +46,34 @@ def add_pairs(
     return _add(*table, popularity, *log, causes, bounds, now, keep)
 
 
-def joined_rows(shares: Sequence[tuple[Array, Array, Array]]) -> tuple[Array, Array, Array]:
-    """One table's rows, partners and values, from those of each share of the items."""
-    rows, used = np.zeros_like(shares[0][0]), 0
-    for first, (own, partners, _) in enumerate(shares):
-        rows[:, first :: len(shares)] = own[:, first :: len(shares)]
-        rows[START, first :: len(shares)] += used
-        used += len(partners)
-    return rows, np.concatenate([s[1] for s in shares]), np.concatenate([s[2] for s in shares])
+@kernel
+def merged(first: Table, second: Table, popularity: Array, now: float, keep: int) -> Table:
+    """The sum of two tables, with each row's strongest pairs."""
+    rows, room = np.zeros_like(first[0]), np.minimum(first[0][SIZE] + second[0][SIZE], keep).sum()
+    partners, values = np.empty(room, np.int32), np.empty((room, 4), np.float32)
+    most = first[0][SIZE].max() + second[0][SIZE].max()
+    met, sums = np.empty(most, np.int32), np.empty((most, 4), np.float32)
+    slots, used = np.zeros(len(popularity), np.int32), 0  # 1 + a partner's place in `met`
+    for a in range(rows.shape[1]):
+        size = 0
+        for own_rows, own_partners, own_values in (first, second):
+            for pair in range(own_rows[START, a], own_rows[START, a] + own_rows[SIZE, a]):
+                b, added = own_partners[pair], own_values[pair]
+                if slots[b] == 0:
+                    met[size], sums[size], size = b, added, size + 1
+                    slots[b] = size
+                    continue
+                total = sums[slots[b] - 1]
+                for column in (NEAR, FAR, BACK):
+                    total[column] = np.log1p(np.expm1(total[column]) + np.expm1(added[column]))
+                total[RECENT] = np.logaddexp(total[RECENT], added[RECENT])
+        slots[met[:size]], kept = 0, np.arange(size)
+        if size > keep:
+            kept = _strongest(met[:size], sums[:size], popularity, now, keep)
+        _copy(met, sums, kept, partners[used:], values[used:])
+        rows[START, a], rows[SIZE, a], rows[ROOM, a] = used, len(kept), len(kept)
+        used += len(kept)
+    return rows, partners[:used], values[:used]
 
 
 @kernel

@@ -22,7 +22,7 @@ def lift(share: Array, total: float, counts: Array) -> Array:
 
 
 class Popularity(Signal):
-    name = "popularity"
+    name, counts_shares = "popularity", True
     columns = ("prior", "count", "lateness", "repeats", "new", "new_items", "last_count", "taste")
     saved = ("counts", "repeats", "lateness")
 
@@ -32,7 +32,7 @@ class Popularity(Signal):
 
     def count(self, log: Log) -> None:
         self.counts, self.repeats = np.zeros((2, 1))
-        self.observe_all(log.events)
+        self.observe_all(log)
         self.learn(log, np.zeros(0, bool), Training())
         self._listed = np.flatnonzero(log.catalogue.listed)
 
@@ -46,8 +46,8 @@ class Popularity(Signal):
     def learn(self, log: Log, is_new: Array, training: Training) -> None:
         events = log.events
         times = events.times if events.baskets else events.times[:0]
-        likes, late = _likes_and_late_ones(
-            events.items, events.liked, events.offsets, times, events.n_items
+        likes, late = log.peers.total(
+            _likes_and_late_ones(events.items, events.liked, events.offsets, times, events.n_items)
         )
         share = late / (late.sum() + 1e-9)
         self.lateness = with_room(lift(share, likes.sum(), likes), events.n_items)

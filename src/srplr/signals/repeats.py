@@ -29,7 +29,7 @@ TIME = TYPE + len(_BY_TYPE)
 class Repeats(Signal):
     """Read from the request's history alone, so it holds for items that the model never met."""
 
-    name = "repeats"
+    name, counts_shares = "repeats", True
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)

@@ -1,11 +1,12 @@
 """Counted implications, "A, then soon B", and the evidence that they give for a history."""
 
+from functools import reduce
+
 import numpy as np
 
 from srplr.data.events import BLOCK, SECOND, Array, Events, Histories, offsets_of, spans
 from srplr.data.log import Log
 from srplr.jit import kernel
-from srplr.nn import cluster
 from srplr.settings import Settings
 from srplr.signals.base import Kindred, Signal, Training, View, with_room
 from srplr.signals.pairs import (
@@ -18,7 +19,7 @@ from srplr.signals.pairs import (
     SIZE,
     START,
     add_pairs,
-    joined_rows,
+    merged,
 )
 from srplr.signals.trend import idle_time, span_of
 
@@ -42,49 +43,37 @@ STRONGEST, SUPPORT, AGAINST, CHANCE, ERA, BORROWED = 12, 13, 14, 15, 21, 23
 class Rules(Signal):
     """Each item keeps only its strongest pairs, fewer in a larger catalogue."""
 
-    name = "rules"
+    name, counts_shares = "rules", True
     columns = _COLUMNS
     saved = ("rows", "partners", "values", "used", "popularity", "eras", "origin", "rate", "now")
     rows: Array
     partners: Array
     values: Array
     used: int
-    _share = 0, 1
 
     @classmethod
     def applies(cls, log: Log, settings: Settings) -> bool:
         return settings.rules
 
-    def fit(self, log: Log, training: Training) -> None:
-        """Each process counts the rows of its share of the items, and all keep the whole."""
-        self._share = cluster.rank(), cluster.world()
-        self._count_pairs(log.events)
-        del self._share
-        if cluster.world() > 1:
-            own = self.rows, self.partners[: self.used], self.values[: self.used]
-            self.rows, self.partners, self.values = joined_rows(cluster.gather(own))
-            self.used = len(self.partners)
-        self._finish()
-
-    def refit(self, log: Log, is_new: Array, training: Training) -> None:
-        self.fit(log, training)
-
     def count(self, log: Log) -> None:
-        self._count_pairs(log.events)
-        self._finish()
-
-    def _count_pairs(self, events: Events) -> None:
+        events, peers = log.events, log.peers
         if not hasattr(self, "rate"):  # the ranker has learned what it means
-            self.origin = int(events.times.max())
-            self.rate = np.log(2) / (HALF_LIFE * span_of(events.times)) * self.settings.replay
+            self.origin = peers.newest_time(events)
+            self.rate = np.log(2) / (HALF_LIFE * span_of(log)) * self.settings.replay
         self.rows, self.popularity = np.zeros((3, 1), np.int64), np.zeros(1, np.float32)
         self.now, self.used = -np.inf, 0
         room = int(np.minimum(events.popularity * 2 * REACH_EVENTS, _keep(events.n_items)).sum())
         self.partners, self.values = np.zeros(room, np.int32), np.zeros((room, 4), np.float32)
         self.eras = np.zeros(1, np.float32)
         self.observe(events, np.ones(len(events), bool))
-
-    def _finish(self) -> None:
+        if peers.count > 1:  # each has counted its own users, and all keep the strongest sums
+            self.popularity, self.now = peers.total(self.popularity), max(peers.gather(self.now))
+            pruning = self.popularity, self.now, _keep(events.n_items)
+            tables = peers.in_turn((self.rows, self.partners, self.values))
+            self.rows, self.partners, self.values = reduce(
+                lambda first, second: merged(first, second, *pruning), tables
+            )
+            self.used = len(self.partners)
         self._tidy()
         self._fit_eras(np.arange(len(self.eras)), ERA_SWEEPS)
 
@@ -102,13 +91,14 @@ class Rules(Signal):
         self.now = max(self.now, (newest - self.origin) / SECOND * self.rate)
         table, clock = (self.rows, self.partners, self.values, self.used), self.clock
         self.partners, self.values, self.used = add_pairs(
-            table, self.popularity, events, is_new, clock, _keep(events.n_items), self._share
+            table, self.popularity, events, is_new, clock, _keep(events.n_items)
         )
 
     def learn(self, log: Log, is_new: Array, training: Training) -> None:
         self._tidy()
-        large = len(log.events) > BLOCK  # then only the items with new events move
-        items = np.unique(log.events.items[is_new]) if large else np.arange(len(self.eras))
+        items = np.arange(len(self.eras))
+        if log.peers.sum(len(log.events)) > BLOCK:  # then only the items with new events move
+            items = np.unique(log.peers.concatenated(log.events.items[is_new]))
         self._fit_eras(items, ERA_SWEEPS_IN_UPDATE)
 
     @property

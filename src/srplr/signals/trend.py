@@ -29,9 +29,9 @@ _IN_TIME = (
 )
 
 
-def span_of(times: Array) -> float:
+def span_of(log: Log) -> float:
     """The seconds that the whole log would take at the pace of its later half."""
-    middle, late = np.quantile(times[:: len(times) // 100_000 + 1], [0.495, 0.995])
+    middle, late = np.quantile(log.peers.sampled_times(log.events), [0.495, 0.995])
     return max(2 * float(late - middle) / SECOND, 1.0)
 
 
@@ -46,7 +46,7 @@ def idle_time(pause: float, span: float) -> int:
 class Trend(Signal):
     """Counts are kept as ln Σ exp(rate × time), so an event changes only its own item's."""
 
-    name = "trend"
+    name, counts_shares = "trend", True
     saved = ("rates", "origin", "clock", "sums", "totals", "facts", "fact_totals", "is_target")
 
     def __init__(self, settings: Settings) -> None:
@@ -60,17 +60,16 @@ class Trend(Signal):
         return log.timed
 
     def count(self, log: Log) -> None:
-        events = log.events
         if not hasattr(self, "rates"):  # the ranker has learned what they mean
-            self.rates = np.log(2) / (np.array(HALF_LIVES) * span_of(events.times))
-            self.origin = int(events.times.max())
+            self.rates = np.log(2) / (np.array(HALF_LIVES) * span_of(log))
+            self.origin = log.peers.newest_time(log.events)
         self.is_target = target_types(log, self.settings.target_events)
         self.clock = NEVER  # of the newest event, in seconds from the origin
         self.sums = np.full((len(KINDS), SPEEDS, 1), NEVER)
         self.totals, self._leaders = self.sums[..., 0].copy(), {}
         self.facts = np.zeros((FIRST_HOUR + HOURS, 1))
         self.fact_totals = np.zeros(FIRST_HOUR + HOURS)
-        for _, block in events.blocks():
+        for block in log.peers.blocks(log.events):
             self._add(block, np.flatnonzero(block.liked))
 
     def observe(self, events: Events, is_new: Array) -> None:

@@ -13,7 +13,7 @@ REACH, TYPES = 200, 6  # events; the types that get a column each
 
 
 class Visit(Signal):
-    name = "visit"
+    name, counts_shares = "visit", True
     columns = (
         *("away", "gap_before", "session_events", "last_step_events", "usual_gap", "tenure"),
         *("day_sine", "day_cosine", "week_sine", "week_cosine"),
