@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import sys
 from pathlib import Path
 from urllib.request import Request, urlopen
@@ -58,6 +59,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other options go to `srplr fit`.")
     parser.add_argument("--events", type=int, default=20_000_000)
     parser.add_argument("--generate-only", action="store_true")
+    parser.add_argument("--processes", type=int, default=1, help="of torchrun; only fits")
     arguments, options = parser.parse_known_args()
     sys.stdout.reconfigure(line_buffering=True)
     WORK.mkdir(exist_ok=True)
@@ -70,11 +72,20 @@ if __name__ == "__main__":
         sys.exit()
     if not parquet.exists():  # in a child, whose memory later children do not inherit
         timed(sys.executable, __file__, "--events", arguments.events, "--generate-only")
+    folder = WORK / f"scale-{arguments.events}"
+    if "LOCAL_RANK" in os.environ:
+        done = timed(*SRPLR, "fit", parquet, "--out", f"{folder}-shared", *options)
+        rank = os.environ["LOCAL_RANK"]
+        print(f"{done.output}process {rank}: {done.seconds:.0f} s, {done.peak_gb:.2f} GB")
+        sys.exit()
+    if arguments.processes > 1:
+        torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone"]
+        print(timed(*torchrun, "--nproc-per-node", arguments.processes, *sys.argv).output)
+        sys.exit()
     for path in filter(Path.exists, (csv, parquet)):
         code = f"from srplr.ingest.reader import read_log; read_log({str(path)!r}).prepared()"
         done = timed(sys.executable, "-c", code)
         print(f"read {path.name}: {done.seconds:.1f} s, {done.peak_gb:.2f} GB")
-    folder = WORK / f"scale-{arguments.events}"
     done = timed(*SRPLR, "fit", parquet, "--out", folder, *options)
     print(f"{done.output}fit: {done.seconds:.0f} s, {done.peak_gb:.2f} GB")
     serve(folder)
