@@ -12,6 +12,9 @@ _SECRET = re.compile(
 class SrplrError(Exception):
     """Base of every error that srplr raises on purpose."""
 
+    def __reduce__(self) -> tuple[object, ...]:  # so that any can be sent to another process
+        return type(self).__new__, (type(self), *self.args), vars(self)
+
 
 class DataError(SrplrError, ValueError):
     """A file or frame cannot be read as a log, or cannot serve the purpose."""

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from srplr.data.live import LiveLog
 from srplr.data.log import Log
+from srplr.data.peers import ALONE, Peers
 from srplr.data.vocabulary import Id, id_text
 from srplr.errors import SrplrError, TrainingError
 from srplr.ingest.observed import observed_events
@@ -78,11 +79,15 @@ class Recommender(Placements):
             self._reporter.say(short_form(describe(log)))
             return log, settings_for(chosen, log)
 
-        with self._saving_to(out, afresh=True) as checkpoints:
-            self._adopt(read_and_fit(read, device, checkpoints, self._reporter))
+        peers = cluster.join(cluster.pick_device(device))
+        with self._saving_to(out, peers, afresh=True) as checkpoints:
+            training = Training(0, device, checkpoints, self._reporter)
+            self._adopt(read_and_fit(read, training, peers, everywhere=path is None))
             self._lineage, fault = Lineage(), self.state.training.fault
-            if fault and path and folder.revision(path):
+            if fault and path and peers.sent(folder.revision(path)):
                 raise TrainingError(f"{fault} The earlier model in {out} was kept.")
+        if path and peers.count > 1:
+            self._follow_first(path, peers)
         if fault:
             raise TrainingError(f"{fault} The best weights before that were kept.")
         return self
@@ -279,20 +284,38 @@ class Recommender(Placements):
                 self._lineage.record(path)
         self._forgotten = set()
 
+    def _follow_first(self, path: Path, peers: Peers) -> None:
+        """The other processes have only their shares. They open the saved model if they see it."""
+        saved = peers.sent(folder.revision(path))
+        if peers.rank:
+            self._fitted = None
+            if saved == folder.revision(path):
+                self._lineage.record(path)
+                self._adopt(State.load(path))
+
     @contextmanager
-    def _saving_to(self, out: Folder | None, afresh: bool = False) -> Iterator[Path | None]:
+    def _saving_to(
+        self, out: Folder | None, peers: Peers = ALONE, afresh: bool = False
+    ) -> Iterator[Path | None]:
         """Hold the folder during the block, yield its place for checkpoints, and save after it."""
         if out is None:
             yield None
             return
-        path, writes = Path(out).expanduser(), cluster.rank() == 0
-        with folder.writing(path) if writes else nullcontext():
-            if writes and not afresh:
+        path = Path(out).expanduser()
+
+        def hold() -> None:
+            held.enter_context(folder.writing(path))
+            if not afresh:
                 self._lineage.require_current(path)
+
+        def save() -> None:
+            self._save(path, trim=True, updated=not afresh)
+            folder.discard_checkpoints(path)
+
+        with ExitStack() as held:
+            peers.by_first(hold)
             yield path / folder.CHECKPOINTS
-            if writes:
-                self._save(path, trim=True, updated=not afresh)
-                folder.discard_checkpoints(path)
+            peers.by_first(save)
 
 
 def _ids(log: Log, names: Sequence[str]) -> tuple[list[str], list[str]]:

@@ -84,6 +84,6 @@ def test_nccl_carries_only_dense_gradients_between_cards(
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda device: card)
     monkeypatch.setattr(cluster.dist, "is_nccl_available", lambda: has_nccl)
     peers = SimpleNamespace(count=2, gather=lambda own: [other_card, own])
-    monkeypatch.setattr(cluster, "_nccl_group", lambda: "nccl")
+    monkeypatch.setattr(cluster, "_new_group", lambda backend: backend)
     monkeypatch.setattr(nn.parallel, "DistributedDataParallel", lambda _, **options: options)
     assert cluster.in_parallel(network, peers) == {"process_group": group}

@@ -100,6 +100,8 @@ def test_a_failed_write_and_a_second_writer_leave_the_model_alone(events, tmp_pa
 
 def test_two_processes_compute_what_one_does(tmp_path, shop_model):
     script = Path(__file__).with_name("two_process_check.py")
+    (tmp_path / "other").mkdir()
+    (tmp_path / "other/notes.txt").touch()
     done = subprocess.run(
         [*TORCHRUN, script, tmp_path / "found.json"], capture_output=True, text=True, check=False
     )
@@ -107,6 +109,7 @@ def test_two_processes_compute_what_one_does(tmp_path, shop_model):
     assert done.stdout.count("True") == 2, done.stdout
     *found, (first, second) = json.loads((tmp_path / "found.json").read_text())
     assert first == second
+    assert "other" in second["refusal"]
     assert "no-such-file.csv" in second["error"]
     assert second["one user"]["list"][0] == "5"
     assert second["shop"]["replay"]

@@ -8,20 +8,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import among_peers, frame, log_of, random_sequences, ring
 
-from srplr import Recommender
 from srplr.data import events as events_module
-from srplr.data.peers import ALONE
 from srplr.data.splits import cases_of, leave_one_out
-from srplr.errors import SettingsError
+from srplr.errors import RequestError, SettingsError
 from srplr.ingest.reader import read_log
-from srplr.nn import cluster
+from srplr.nn.batches import Examples
 from srplr.nn.exposure import Exposure
 from srplr.pipeline.pipeline import Pipeline
 from srplr.pipeline.ranker_training import RankingExamples
 from srplr.recipes import RECIPES, settings_for
-from srplr.recipes.baselines import counting_pipeline
+from srplr.recipes.baselines import counted, simple_signals
+from srplr.recipes.fitting import read_and_fit
 from srplr.recipes.sharing import dealt, reunited
-from srplr.signals import Signal, Training, rules
+from srplr.signals import Training, rules
 from srplr.signals.pairs import FAR, SIZE, START
 
 
@@ -40,7 +39,7 @@ def test_each_holds_only_its_own_users_and_all_end_with_the_whole(seed, users, c
     log = log_of(random_sequences(users, seed=seed))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(events_module, "BLOCK", block)
-        found = on_shares(count, log, lambda share: (share.events, reunited(share).events))
+        found = on_shares(count, log, lambda share: (share.events, reunited(share, True).events))
     for rank, (own, whole) in enumerate(found):
         assert own.digest == log.events.select(log.events.owners % count == rank).digest
         assert whole.digest == log.events.digest
@@ -51,23 +50,24 @@ def test_every_counted_column_is_that_of_the_whole_log(shop_log):
     histories = events.histories(np.arange(50))
     items = np.tile(np.arange(events.n_items), (50, 1))
 
-    def counted(log):
+    def columns(log):
         signals = [kind(settings) for kind in RECIPES["rules"].signals]
         for signal in signals:
             signal.fit(log, Training())
         inputs = Pipeline(signals, None, log).scoring(histories).inputs(items)
         return inputs, Exposure(log.events, log.peers).logits(items[0])
 
-    expected = counted(shop_log)
-    for found in on_shares(3, shop_log, counted):
+    expected = columns(shop_log)
+    for found in on_shares(3, shop_log, columns):
         for ours, theirs in zip(found, expected, strict=True):
             np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=1e-3)
 
 
 def test_the_simple_rivals_count_every_share(shop_log):
     def table(log):
-        return counting_pipeline(log).signals["cooccurrence"].tables["all"].toarray()
+        return counted(signals, log).signals["cooccurrence"].tables["all"].toarray()
 
+    signals = simple_signals(shop_log, ())
     np.testing.assert_allclose(on_shares(2, shop_log, table)[1], table(shop_log), rtol=1e-4)
 
 
@@ -101,12 +101,42 @@ def test_each_of_the_rankers_cases_is_described_once():
     assert on_shares(2, log, described) == [list(range(300))] * 2
 
 
+def fit_among(count, log, **chosen):
+    def fit(peers):
+        return read_and_fit(lambda: (log, settings_for(chosen, log)), Training(), peers)
+
+    return among_peers(count, fit)
+
+
+def test_the_checks_rivals_are_chosen_on_the_whole_log():
+    rng = np.random.default_rng(0)  # everyone keeps to three items
+    log = read_log(frame([rng.choice(rng.permutation(20)[:3], 110) for _ in range(96)])).prepared()
+    assert fit_among(12, log, model="popular")[0].check["best_simple"]["name"].startswith("own")
+
+
+def test_a_made_up_example_keeps_nothing_of_the_real_ones():
+    examples, rng = Examples(random_sequences()), np.random.default_rng(0)
+    examples.partners(examples.events, rng)
+    made_up = examples.made_up()
+    assert made_up.partners(made_up.events, rng).tolist() == [1]
+
+
+def test_the_first_processs_error_is_everyones():
+    def fail():
+        raise RequestError("k", "Too long.")
+
+    def caught(peers):
+        with pytest.raises(RequestError, match="Too long") as error:
+            peers.by_first(fail)
+        return error.value.field, peers.by_first(lambda: "in step")
+
+    assert among_peers(3, caught) == [("k", "in step")] * 3
+
+
 def test_a_signal_that_would_count_one_share_alone_is_refused(monkeypatch):
-    class Lone(Signal):
+    class Lone(rules.Rules):
         name = "lone"
 
     monkeypatch.setitem(RECIPES, "with-lone", RECIPES["rules"].adding(Lone))
-    monkeypatch.setattr(cluster, "world", lambda: 2)
-    monkeypatch.setattr(cluster, "join", lambda device: ALONE)
     with pytest.raises(SettingsError, match="'lone' needs the whole log"):
-        Recommender("with-lone").fit(frame(ring()))
+        fit_among(2, read_log(frame(ring())), model="with-lone")

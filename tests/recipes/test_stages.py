@@ -168,3 +168,8 @@ def test_a_bot_does_not_decide_the_lists():
     assert [model.recommend([n, n + 1], seen="mask").ids[0] for n in range(9)] == [
         *map(str, range(2, 11))
     ]
+
+
+def test_the_network_learns_long_histories_over_a_handful_of_items():
+    model = Recommender(epochs=8, device="cpu").fit(frame(ring(users=200, items=7, length=50)))
+    assert model.state.training.epochs[-1]["loss"] < 0.85 * np.log(7)  # a guess has ln 7

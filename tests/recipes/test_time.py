@@ -163,7 +163,7 @@ def test_no_signal_sees_an_event_of_the_same_or_a_later_time(monkeypatch):
         margins.extend(histories.at - newest[0])
         margins.extend(histories.at[rows] - histories.source.times[events])
 
-    monkeypatch.setattr(replay, "counting_pipeline", unwatched(replay.counting_pipeline))
+    monkeypatch.setattr(replay, "counted", unwatched(replay.counted))
     watch(Pipeline, "observe", lambda events, _: saw(events))
     watch(NetworkSignal, "learn", lambda log, *_: saw(log.events))
     for kind in RECIPES["auto"].signals:

@@ -18,7 +18,7 @@ from srplr.data.log import Log
 from srplr.data.splits import cases_of, leave_one_out
 from srplr.data.synthetic import shop
 from srplr.data.vocabulary import Vocabulary
-from srplr.errors import SrplrError
+from srplr.errors import DataError, StorageError
 from srplr.nn import cluster, loop
 from srplr.nn.batches import Epoch, Examples
 from srplr.pipeline.metrics import measure
@@ -68,9 +68,9 @@ def check(chosen, peers):
 def check_fits(peers):
     """Whole fits, of which only the first process has the data."""
 
-    def fitted(*tables, epochs=2):
-        model = Recommender(dim=16, epochs=epochs, device="cpu")
-        state = model.fit(*([None] if peers.rank else tables)).state
+    def fitted(*tables, **options):
+        model = Recommender(dim=16, epochs=2, device="cpu")
+        state = model.fit(*([None] if peers.rank else tables), **options).state
         owners = *state.pipeline.signals.values(), state.pipeline.ranker
         arrays = (array for owner in owners for array in owner.state().values())
         return {
@@ -81,13 +81,18 @@ def check_fits(peers):
             "list": model.recommend(user=state.log.users.ids[-1]).ids,
         }
 
-    found = {"shop": fitted(*shop(users=800))}
+    found, folder = {}, Path(sys.argv[1]).parent
+    try:
+        fitted(*shop(users=10), out=folder / "other")
+    except StorageError as error:
+        found["refusal"] = str(error)
+    found["shop"] = fitted(*shop(users=800), out=folder / "model")
     found["one user"] = fitted(
-        [{"user": "u", "item": n % 7, "time": n} for n in range(40)], epochs=60
+        [{"user": "u", "item": n % 7, "time": n} for n in range(40)], epochs=60, look_ahead=0
     )
     try:
         fitted("no-such-file.csv")
-    except SrplrError as error:
+    except DataError as error:
         found["error"] = str(error)
     return found
 

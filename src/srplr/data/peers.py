@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from srplr.data.events import COLUMNS, Array, Events, offsets_of
+from srplr.errors import SrplrError
 
 T = TypeVar("T")
 SAMPLED_TIMES = 100_000
@@ -27,6 +28,21 @@ class Peers:
     def total(self, array: Array) -> Array:
         """The sum of all processes' arrays."""
         return array
+
+    def by_first(self, work: Callable[[], T]) -> T:
+        """Only the first process does it. The others get its result, or its error."""
+        if self.rank:
+            result, error = self.sent(cast(tuple[T, Exception | None], None))
+            if error:
+                raise error
+            return result
+        try:
+            result = work()
+        except Exception as error:
+            portable = isinstance(error, SrplrError | OSError)
+            self.sent((None, error if portable else RuntimeError(repr(error))))
+            raise
+        return self.sent((result, None))[0]
 
     def in_turn(self, value: T) -> Iterator[T]:
         return (self.sent(value, source) for source in range(self.count))
@@ -66,7 +82,7 @@ class Peers:
         """This process's share of the events that the first one has."""
         outline: Any = self.sent(whole.take(slice(0), whole.offsets) if whole else None)
         lengths = np.diff(outline.offsets) * self.owns(np.arange(outline.n_users))
-        own, filled = _blank(outline, offsets_of(lengths), np.empty), 0
+        own, filled = _blank(outline, offsets_of(lengths)), 0
         for span, block in self._streamed(whole.blocks() if whole else ()):
             mine = self.owns(outline.users_at(np.arange(span.start, span.stop)))
             start, filled = filled, filled + int(mine.sum())
@@ -74,10 +90,10 @@ class Peers:
                 column[start:filled] = block.columns[name][mine]
         return own
 
-    def whole(self, own: Events, empty: Callable[[int, Any], Array] = np.empty) -> Events:
-        """The inverse of `dealt`, in arrays that `empty` makes."""
-        whole = _blank(own, self.total(own.offsets), empty)
-        shifts = whole.offsets - own.offsets
+    def whole(self, own: Events, wanted: bool) -> Events:
+        """The inverse of `dealt`. A process where it is not `wanted` is left with its own."""
+        offsets = self.total(own.offsets)
+        whole, shifts = _blank(own, offsets) if wanted else own, offsets - own.offsets
 
         def placed() -> Iterator[tuple[Array, dict[str, Array]]]:
             for span, block in own.blocks():
@@ -86,7 +102,7 @@ class Peers:
 
         for source in range(self.count):
             for places, columns in self._streamed(placed(), source):
-                for name, column in whole.columns.items():
+                for name, column in whole.columns.items() if wanted else ():
                     column[places] = columns[name]
         return whole
 
@@ -99,6 +115,6 @@ class Peers:
 ALONE = Peers()
 
 
-def _blank(like: Events, offsets: Array, empty: Callable[[int, Any], Array]) -> Events:
-    columns: Any = {name: empty(int(offsets[-1]), kind) for name, kind in COLUMNS.items()}
+def _blank(like: Events, offsets: Array) -> Events:
+    columns: Any = {name: np.empty(offsets[-1], kind) for name, kind in COLUMNS.items()}
     return replace(like, offsets=offsets, **columns)

@@ -1,7 +1,6 @@
 """One epoch of training: every target once, in packed windows of its user's history."""
 
 from collections.abc import Iterator
-from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -63,9 +62,10 @@ class Examples:
 
     def made_up(self) -> "Examples":
         """One example, with which a process that has none keeps in step with the others."""
-        made_up = copy(self)
-        made_up.source = Events.from_lists([[self.rivals[0]] * 2], self.source.n_items)
-        made_up.events = np.array([1])
+        source = Events.from_lists([[self.rivals[0]] * 2], self.source.n_items)
+        made_up = Examples(source, rivals=self.rivals, peers=self.peers)
+        if "exposure" in vars(self):  # counting it takes all processes
+            made_up.exposure = self.exposure
         return made_up
 
     @cached_property

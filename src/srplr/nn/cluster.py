@@ -76,15 +76,21 @@ def seeded(*seed: int, device: torch.device = CPU) -> Iterator[None]:
 class _Group(Peers):
     def __init__(self) -> None:
         self.rank, self.count = rank(), world()
+        # A group that the caller has started may have no backend for the CPU's memory.
+        self._backend = None if "cpu:" in dist.get_backend_config() else "gloo"
+
+    @property
+    def _group(self) -> Any:
+        return self._backend and _new_group(self._backend)
 
     def sent(self, value: T, source: int = 0) -> T:
         box = [value]
-        dist.broadcast_object_list(box, source)
+        dist.broadcast_object_list(box, source, self._group)
         return box[0]
 
     def total(self, array: Array) -> Array:
         summed = torch.tensor(array)
-        dist.all_reduce(summed)
+        dist.all_reduce(summed, group=self._group)
         return summed.numpy()
 
 
@@ -104,7 +110,7 @@ def join(device: torch.device) -> Peers:
     attempt = dist.PrefixStore(os.environ.get("TORCHELASTIC_RESTART_COUNT", "0"), store)
     dist.init_process_group("gloo", None, PATIENCE, world(), rank(), attempt)
     atexit.register(dist.destroy_process_group)
-    atexit.register(_nccl_group.cache_clear)
+    atexit.register(_new_group.cache_clear)
     return _Group()
 
 
@@ -120,10 +126,10 @@ def in_parallel(network: nn.Module, peers: Peers) -> nn.Module:
     device = next(network.parameters()).device
     by_nccl = device.type == "cuda" and dist.is_nccl_available() and not sparse
     cards = peers.gather(str(torch.cuda.get_device_properties(device).uuid) if by_nccl else None)
-    group = _nccl_group() if len(set(cards) - {None}) == peers.count else None
+    group = _new_group("nccl") if len(set(cards) - {None}) == peers.count else None
     return nn.parallel.DistributedDataParallel(network, process_group=group)
 
 
 @cache
-def _nccl_group() -> Any:
-    return dist.new_group(backend="nccl")
+def _new_group(backend: str) -> Any:
+    return dist.new_group(backend=backend, timeout=PATIENCE)

@@ -109,7 +109,7 @@ def train(
         reporter.say(f"Epoch {number}: loss {loss:.3f}{judged} ({seconds:.1f} s)")
 
         due = record.finished or time.perf_counter() - last_save > CHECKPOINT_SECONDS
-        if checkpoint and due and cluster.rank() == 0:
+        if checkpoint and due and peers.rank == 0:
             parts = {"network": network.state_dict(), "optimiser": optimiser.state(), "best": best}
             tensors = {f"{part}/{k}": v for part, state in parts.items() for k, v in state.items()}
             checkpoint.save(tensors, asdict(record))

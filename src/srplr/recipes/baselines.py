@@ -1,6 +1,7 @@
 """The simple recommenders that a model has to beat: trending, own items, co-occurrence."""
 
 from collections.abc import Collection
+from copy import copy
 
 import numpy as np
 
@@ -9,17 +10,25 @@ from srplr.data.log import Log
 from srplr.pipeline.pipeline import Pipeline
 from srplr.pipeline.top import tiles
 from srplr.recipes.book import recipe_named, settings_for
+from srplr.signals import Signal
 from srplr.signals.cooccurrence import Cooccurrence
 from srplr.signals.pool import NO_ITEM
 
 
 def counting_pipeline(log: Log, target_events: Collection[str] = ()) -> Pipeline:
     """The counts behind the simple recommenders. `Pipeline.observe` keeps them current."""
+    return counted(simple_signals(log, target_events), log)
+
+
+def simple_signals(log: Log, target_events: Collection[str]) -> list[Signal]:
     without = ("rules", "discoveries", "content", "visit", "dislikes")
     chosen = {"model": "rules", "without": without, "target_events": tuple(target_events)}
     settings = settings_for(chosen | {"replay": log.dated})
-    signals = log.peers.sent(recipe_named("rules").build(settings, log))
-    signals.append(Cooccurrence(settings))
+    return [*recipe_named("rules").build(settings, log), Cooccurrence(settings)]
+
+
+def counted(signals: list[Signal], log: Log) -> Pipeline:
+    signals = [copy(signal) for signal in signals]
     for signal in signals:
         signal.count(log)
     return Pipeline(signals, None, log)

@@ -74,6 +74,8 @@ def _suited_to_auto(log: Log, chosen: Values) -> Values:
         suited |= {"unseen_negatives": masks_seen(chosen.get("seen", "auto"), log)}
     if events.n_items < 1000:
         suited |= {"dim": 64}
+    if events.n_items < 100:  # among so few, two layers can collapse to one answer for everyone
+        suited |= {"layers": 1}
     if events.n_items >= SPARSE_ITEMS:
         suited |= {"sparse": True}
         if len(events) > LARGE_LOG:

@@ -8,6 +8,7 @@ import numpy as np
 
 from srplr.data.live import Pace
 from srplr.data.log import Log
+from srplr.data.peers import ALONE, Peers
 from srplr.data.vocabulary import type_name
 from srplr.errors import DataError, SettingsError
 from srplr.nn import cluster
@@ -21,33 +22,37 @@ from srplr.recipes.stages import within_cap
 from srplr.recipes.state import State
 from srplr.recipes.text_model import with_text_vectors
 from srplr.settings import Settings
-from srplr.signals import Training
+from srplr.signals import Signal, Training
 
 
 def fit(
     log: Log, settings: Settings, checkpoints: Path | None = None, reporter: Reporter = SILENT
 ) -> State:
-    return read_and_fit(lambda: (log, settings), settings.device, checkpoints, reporter)
+    training = Training(0, settings.device, checkpoints, reporter)
+    return read_and_fit(lambda: (log, settings), training, ALONE)
 
 
 def read_and_fit(
     read: Callable[[], tuple[Log, Settings]],
-    device: str,
-    checkpoints: Path | None,
-    reporter: Reporter,
+    training: Training,
+    peers: Peers,
+    everywhere: bool = True,
 ) -> State:
-    """Of several processes, only the first reads. It keeps no more of the log than the others."""
-    peers = cluster.join(cluster.pick_device(device))
-    log, (plan, pace) = dealt(peers, lambda: _planned(*read(), reporter))
-    counted, _ = within_cap(log, recipe_named(plan.settings.model).ranked)
-    state = plan.fit(counted, Training(0, device, checkpoints, reporter))
-    log = reunited(log)
-    state.pipeline.open_items(log)
+    """Only the first of the `peers` reads, and it then keeps no more of the log than the others.
+
+    They end with the whole log too if it is wanted `everywhere`.
+    """
+    cluster.pick_device(training.device)  # fails before the reading does its work
+    log, (plan, pace) = dealt(peers, lambda: _planned(*read(), peers, training.reporter))
+    state = plan.fit(within_cap(log, recipe_named(plan.settings.model).ranked)[0], training)
+    log = reunited(log, everywhere)
+    if log.peers.count == 1:
+        state.pipeline.open_items(log)
     return replace(state, log=log, pace=pace, fitted_events=len(log.events))
 
 
 def _planned(
-    log: Log, settings: Settings, reporter: Reporter
+    log: Log, settings: Settings, peers: Peers, reporter: Reporter
 ) -> tuple[Log, tuple[Replay | HeldOut, Pace]]:
     """All that is decided on the whole log."""
     recipe = recipe_named(settings.model)
@@ -58,11 +63,16 @@ def _planned(
     if not kept.all():
         reporter.say(f"Not learning from {(~kept).sum():,} older events of the very busiest users.")
     signals = recipe.build(settings, counted)
-    if cluster.world() > 1 and (lone := [s.name for s in signals if not s.counts_shares]):
+    if peers.count > 1 and (lone := [s.name for s in signals if not _counts_shares(s)]):
         raise SettingsError(f"The signal '{lone[0]}' needs the whole log. Fit in one process.")
     way = Replay if settings.get("replay") else HeldOut
     plan = way(counted, settings, signals, masks_seen(settings.seen, counted)), Pace.of(log)
     return replace(log, events=replace(log.events, pending=np.zeros(len(log.events), bool))), plan
+
+
+def _counts_shares(signal: Signal) -> bool:
+    """A subclass must say so itself, since it may count in its own way."""
+    return vars(type(signal)).get("counts_shares", False)
 
 
 def _require_usable(log: Log, settings: Settings, needs_order: bool) -> None:

@@ -11,7 +11,7 @@ from srplr.errors import TrainingError
 from srplr.pipeline.pipeline import Pipeline
 from srplr.pipeline.ranker_training import RankingExamples, fit_ranker
 from srplr.pipeline.top import top_lists
-from srplr.recipes.baselines import counting_pipeline
+from srplr.recipes.baselines import counted, simple_signals
 from srplr.recipes.book import recipe_named
 from srplr.recipes.checking import FEWEST_CASES, Check, checking_users, most_checked
 from srplr.recipes.stages import fitted_signals
@@ -34,6 +34,7 @@ class HeldOut:
         self, log: Log, settings: Settings, signals: list[Signal], mask_seen: bool
     ) -> None:
         self.settings, self.signals, self.mask_seen = settings, signals, mask_seen
+        self.rivals = simple_signals(log, settings.get("target_events", ()))
         events, held = log.events, hold_out(log.events, settings, log.timed)
         self.held = events.per_user(held)  # so many of each user's newest events
         self.hidden = np.zeros(events.n_items, bool)
@@ -67,7 +68,7 @@ class HeldOut:
             pipeline.ranker = fit_ranker(*given, users=~checks)
             wanted = wanted[checks[wanted.histories.users]]
         if len(wanted) >= FEWEST_CASES:
-            counts = counting_pipeline(past, settings.get("target_events", ()))
+            counts = counted(self.rivals, past)
             check.add(pipeline, wanted.sample(most_checked(events), 0), counts)
         calibration, verdict = check.result(pipeline)
         if settings.refit and self.held.any() and not record.fault:

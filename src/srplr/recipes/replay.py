@@ -16,7 +16,7 @@ from srplr.errors import TrainingError
 from srplr.pipeline.pipeline import Pipeline
 from srplr.pipeline.ranker_training import RankingExamples, fit_ranker
 from srplr.progress import SILENT
-from srplr.recipes.baselines import counting_pipeline
+from srplr.recipes.baselines import counted, simple_signals
 from srplr.recipes.checking import Check, checking_users, most_checked
 from srplr.recipes.stages import fitted_signals
 from srplr.recipes.state import State
@@ -59,6 +59,7 @@ class Replay:
         self, log: Log, settings: Settings, signals: list[Signal], mask_seen: bool
     ) -> None:
         self.settings, self.signals, self.mask_seen = settings, signals, mask_seen
+        self.rivals = simple_signals(log, settings.target_events)
         events, self.rng = log.events, np.random.default_rng(settings.seed)
         self.start = max(replay_start(events), int(events.times.min()) + 1)
         replayed = events.times >= self.start
@@ -101,7 +102,7 @@ class Replay:
             for number, (slices, size) in enumerate(zip(self.periods, self.sizes, strict=True), 1):
                 first, last = slices[0, 0], slices[-1, 1]
                 if (due := _during(self.checked, first, last)) or counts:
-                    counts = counts or counting_pipeline(past, settings.target_events)
+                    counts = counts or counted(self.rivals, past)
                     check.add(pipeline, due, counts)
                     counts.observe(*later.during(first, last))
                 self._play(pipeline, later, slices, (general, targets))

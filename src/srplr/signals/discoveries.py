@@ -20,7 +20,7 @@ class Discoveries(Rules):
     They also join the items of one basket, which `Rules` keeps apart.
     """
 
-    name = "discoveries"
+    name, counts_shares = "discoveries", True
 
     @classmethod
     def applies(cls, log: Log, settings: Settings) -> bool:

@@ -38,7 +38,7 @@ SAMPLED_ITEMS = 1024
 class NetworkSignal(Signal):
     """An item that training has not met has a row of zeros, and is no one's negative."""
 
-    name, counts_shares = "network", True
+    name = "network"
     columns = ("log_chance", "best", "untrained", "lift", "like_last", "like_earlier", "like_most")
     network: Network
     ranks_on_gpu = False  # where it has trained on one
@@ -181,7 +181,9 @@ class NetworkSignal(Signal):
         return events.select(rng.random(len(events)) >= settings.mask_rate)
 
     def _examples(self, part: Events, log: Log, chosen: Array | None = None) -> Examples:
-        tied = log.peers.sent(tied_share(next(log.events.blocks())[1]))
+        sample = next(log.events.blocks())[1]
+        shares, sizes = zip(*log.peers.gather((tied_share(sample), len(sample))), strict=True)
+        tied = np.dot(shares, sizes) / max(sum(sizes), 1)
         if self.settings.get("replay") and tied > 0.5:  # as the ranker's cases are
             part = replace(part, baskets=True)
         return Examples(part, chosen, np.flatnonzero(self.trained), log.events, log.peers)

@@ -28,6 +28,7 @@ from srplr.signals.telling_columns import telling_columns
 
 class SRPLRSignal(NetworkSignal):
     network: SRPLR
+    counts_shares = True
     bags: ItemBags | None = None
 
     @classmethod
@@ -88,8 +89,8 @@ class NeuralLogicSignal(NetworkSignal):
 
 
 class LINNSignal(NeuralLogicSignal):
-    kind = LINN
+    kind, counts_shares = LINN, True
 
 
 class NCRSignal(NeuralLogicSignal):
-    kind = NCR
+    kind, counts_shares = NCR, True
