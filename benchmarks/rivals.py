@@ -60,14 +60,9 @@ def against_recbole(models: list[str], steps: int, device: str, items: str | Non
         print(f"the softmax's products in an epoch of sasrec: {product_seconds():.2f} s")
 
 
-def against_rectools(loss: str, negatives: int, budget: int) -> None:
-    from srplr import Recommender
-
-    script = [rival_python("rectools"), HERE / "rectools_sasrec.py", fetch("toys")[0]]
-    done = timed(*script, loss, negatives, budget)
-    theirs = json.loads(done.output)
-    when, best = max(theirs["curve"], key=lambda point: point[1])
-    print(f"RecTools, {loss}: NDCG@10 {best:.4f} after {when:.0f} s, {done.peak_gb:.2f} GB")
+def race_to_accuracy(curve: list[list[float]]) -> None:
+    when, best = max(curve, key=lambda point: point[1])
+    print(f"RecTools: NDCG@10 {best:.4f} after {when:.0f} s")
     for epochs in (1, 2, 4, 8, 16):  # without the rules, so that like meets like
         result, _ = evaluated("--epochs", epochs, "--no-rules")
         if result["seen_masked"]["ndcg@10"] >= best:
@@ -78,6 +73,14 @@ def against_rectools(loss: str, negatives: int, budget: int) -> None:
         f"after {ours:.0f} s; ratio {when / ours:.1f}"
     )
 
+
+def against_rectools(loss: str, negatives: int, budget: int) -> None:
+    from srplr import Recommender
+
+    script = [rival_python("rectools"), HERE / "rectools_sasrec.py", fetch("toys")[0]]
+    theirs = json.loads(timed(*script, loss, negatives, budget).output)
+    if budget:
+        race_to_accuracy(theirs["curve"])
     model = Recommender.load(toys_model())
     bulk = min(clock(model.recommend_all) for _ in range(2))
     for name, mine, other in (
@@ -98,7 +101,7 @@ if __name__ == "__main__":
     parser.add_argument("--items", help="an items table of Toys, for the default fit")
     parser.add_argument("--loss", default="sampled_softmax", help="RecTools' loss")
     parser.add_argument("--negatives", type=int, default=32)
-    parser.add_argument("--seconds", type=int, default=1800, help="RecTools' training time")
+    parser.add_argument("--seconds", type=int, default=1800, help="RecTools' training; 0: no race")
     arguments = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
     if arguments.rival == "recbole":
