@@ -43,9 +43,10 @@ def main() -> None:
     )
 
     curve, trained, bulk = [], 0.0, np.inf
-    while trained < budget and len(curve) - np.argmax([0] + [v for _, v in curve]) < PATIENCE:
+    stride = STRIDE if budget else 1
+    while trained <= budget and len(curve) - np.argmax([0] + [v for _, v in curve]) < PATIENCE:
         started = time.perf_counter()
-        model.fit_partial(dataset, min_epochs=STRIDE, max_epochs=STRIDE)
+        model.fit_partial(dataset, min_epochs=stride, max_epochs=stride)
         finished = time.perf_counter()
         lists = model.recommend(list(hidden), dataset, k=10, filter_viewed=True)
         trained, bulk = trained + finished - started, min(bulk, time.perf_counter() - finished)
