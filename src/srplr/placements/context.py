@@ -8,6 +8,7 @@ from srplr.data.events import DAY, Array
 from srplr.data.live import LiveLog
 from srplr.placements.carts import Carts
 from srplr.placements.conditions import Conditions
+from srplr.placements.evidence import Evidence
 from srplr.placements.lift import Lift
 from srplr.placements.likeness import Likeness
 from srplr.placements.lookup import Lookup
@@ -54,6 +55,7 @@ class Counts:
 
     def __init__(self, live: LiveLog) -> None:
         self.events = live.log.events
+        self.evidence = Evidence(self.events)
         sample = cache(partial(self.events.sample, MOST_COUNTED))
         self.lift, self._sample, self._dated = Lift(sample, live.log.timed), sample, live.log.dated
 

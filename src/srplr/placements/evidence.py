@@ -1,14 +1,40 @@
 """The facts that reasons quote, counted from the stored events."""
 
+from functools import lru_cache, partial
+
 import numpy as np
 
 from srplr.data.catalogue import Catalogue
 from srplr.data.events import DAY, Array, Events, run_starts
-from srplr.placements.context import Context
 
 SOON = 30  # steps
 WEEK, TRENDING_LIFT = 7 * DAY, 1.5
+CACHED = 4096  # items, or pairs
 LEAST_VISITS, STEADINESS = 4, 0.6  # a rhythm needs so many days, and most gaps near the usual
+
+
+class Evidence:
+    """Keeps what it has counted: a bestseller is in most lists, and has the most events."""
+
+    def __init__(self, events: Events) -> None:
+        self._events = events
+        self.takers = lru_cache(CACHED)(partial(takers, events))
+        self.people_who_followed = lru_cache(CACHED)(partial(people_who_followed, events))
+        self.people_with_both = lru_cache(CACHED)(partial(people_with_both, events))
+        self._times = lru_cache(CACHED)(partial(_sorted_times, events))
+
+    def people_if_trending(self, item: int, at: int, all_times: Array) -> int:
+        """The people who took it in the week before `at`, if its share was well over its usual one.
+
+        `all_times` is a sorted sample of all likes' times.
+        """
+        own, week = self._times(item), [at - WEEK, at]
+        lately, usual = (np.ptp(t.searchsorted(week, side="right")) for t in (own, all_times))
+        if not lately or lately < TRENDING_LIFT * (len(own) * usual / len(all_times)):
+            return 0
+        likes = _likes(self._events, item)
+        times = self._events.times[likes]
+        return len(_people(self._events, likes[(times > at - WEEK) & (times <= at)]))
 
 
 def people_who_followed(events: Events, first: int, then: int) -> tuple[int, int]:
@@ -28,19 +54,6 @@ def people_with_both(events: Events, first: int, other: int) -> tuple[int, int]:
     """How many people took both, of all who took `first`."""
     firsts, others = (_people(events, _likes(events, item)) for item in (first, other))
     return len(np.intersect1d(firsts, others, assume_unique=True)), len(firsts)
-
-
-def people_if_trending(context: Context, item: int, at: int) -> int:
-    """The people who took it in the week before `at`, if its share was well over its usual one."""
-    counts = context.counts
-    if not context.live.log.dated or counts.days * DAY < 3 * WEEK:
-        return 0
-    likes = _likes(counts.events, item)
-    times = counts.events.times[likes]
-    lately = likes[(times > at - WEEK) & (times <= at)]
-    start, end = counts.times.searchsorted([at - WEEK, at], side="right")
-    expected = len(likes) * (end - start) / len(counts.times)
-    return len(_people(counts.events, lately)) if len(lately) >= TRENDING_LIFT * expected else 0
 
 
 def rhythm(days: Array) -> int | None:
@@ -68,6 +81,10 @@ def shared_value(catalogue: Catalogue, item: int, own: Array) -> tuple[str, str]
 def _likes(events: Events, item: int) -> Array:
     offsets, grouped = events.by_item
     return grouped[offsets[item] : offsets[item + 1]] if item < events.n_items else grouped[:0]
+
+
+def _sorted_times(events: Events, item: int) -> Array:
+    return np.sort(events.times[_likes(events, item)])
 
 
 def _people(events: Events, indices: Array) -> Array:

@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from srplr.data.events import Array, Events, offsets_of, run_starts
+from srplr.data.events import Array, Events, offsets_of, tally
 from srplr.jit import kernel
 
 NEAR_REACH, NEAR_SCALE = 30, 5.0  # an event d places away weighs 1 / (1 + (d − 1) / NEAR_SCALE)
@@ -58,27 +58,21 @@ class _FirstLikes:
     """Only a person's first liking of an item counts, so that no one person decides."""
 
     def __init__(self, events: Events, timed: bool) -> None:
-        grouped = events.by_item[1]
-        firsts = grouped[run_starts(events.items[grouped], events.owners[grouped])]
-        keep = np.zeros(len(events), bool)
-        keep[firsts] = True
-        places, total = offsets_of(keep), max(len(firsts), 1)
-        self._items, self._owners = events.items[keep], events.owners[keep]
-        self._offsets, self._grouped = places[events.offsets], places[firsts].astype(np.int32)
-        self.takers = np.bincount(self._items, minlength=events.n_items)
+        keep = _first_likes(events.items, events.liked, events.offsets, events.n_items)
+        self._items, self._offsets = events.items[keep], offsets_of(events.per_user(keep))
+        lengths, total = np.diff(self._offsets), max(len(self._items), 1)
+        self._owners = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
+        self.takers = tally(self._items, events.n_items)
         self._starts = offsets_of(self.takers)
-        times, eras = events.times[keep], ERAS if timed and len(firsts) else 1
+        times, eras = events.times[keep], ERAS if timed and len(self._items) else 1
         bounds = np.sort(times[:: total // 10_000 + 1])
         bounds = bounds[np.arange(1, eras) * len(bounds) // eras]
-        self._eras = bounds.searchsorted(times).astype(np.uint8)
-        cells = self._items.astype(np.int64) * eras + self._eras
-        counts = np.bincount(cells, minlength=events.n_items * eras).reshape(-1, eras)
+        self._grouped, self._eras, counts = _by_item(self._items, times, self._starts, bounds)
         shares = self.takers / total
         by_era = counts / counts.sum(0).clip(1)
         self._shares = (ERA_WEIGHT * by_era + (1 - ERA_WEIGHT) * shares[:, None]).astype(np.float32)
         mass = _near_mass(self._items, self._offsets, events.n_items, _NEARNESS.cumsum())
         self._crowding = mass / max(mass.sum(), 1) / shares.clip(1 / total)
-        lengths = np.diff(self._offsets)
         self._usual_length = float(lengths @ lengths) / total
         self._scratch = threading.local()
 
@@ -93,10 +87,10 @@ class _FirstLikes:
         anchors = self._grouped[self._starts[items[owner] + 1] - (ends[owner] - sample)]
         if not hasattr(self._scratch, "slots"):
             self._scratch.slots = np.zeros(len(self.takers), np.int32)
-        tally = _tally(
+        around = _tally(
             anchors, self._items, self._owners, self._offsets, effort.reach, self._scratch.slots
         )
-        return _log_lifts(*tally, self._eras[anchors], self._shares, self._crowding)
+        return _log_lifts(*around, self._eras[anchors], self._shares, self._crowding)
 
     def adjacent(self, item: int) -> tuple[Array, Array]:
         own = self._grouped[slice(*self._starts.take([item, item + 1], mode="clip"))]
@@ -106,6 +100,33 @@ class _FirstLikes:
         items, counts = np.unique(self._items[beside], return_counts=True)
         norms = np.sqrt((self.takers[items] + ADJACENT_PRIOR) * (len(own) + ADJACENT_PRIOR))
         return items, step * counts / norms
+
+
+@kernel
+def _first_likes(items: Array, liked: Array, offsets: Array, n_items: int) -> Array:
+    firsts, last_takers = np.zeros(len(items), np.bool_), np.full(n_items, -1, np.int32)
+    for user in range(len(offsets) - 1):
+        for event in range(offsets[user], offsets[user + 1]):
+            if liked[event]:
+                firsts[event], last_takers[items[event]] = last_takers[items[event]] != user, user
+    return firsts
+
+
+@kernel
+def _by_item(
+    items: Array, times: Array, starts: Array, bounds: Array
+) -> tuple[Array, Array, Array]:
+    """The events grouped by item, the era of each, and the counts [items, eras]."""
+    grouped, eras = np.empty(len(items), np.int32), np.zeros(len(items), np.uint8)
+    counts, places = np.zeros((len(starts) - 1, len(bounds) + 1), np.int32), starts.copy()
+    for event, time in enumerate(times):
+        for bound in bounds:
+            eras[event] += bound < time
+    for event, item in enumerate(items):
+        grouped[places[item]] = event
+        places[item] += 1
+        counts[item, eras[event]] += 1
+    return grouped, eras, counts
 
 
 @kernel

@@ -19,6 +19,7 @@ SUSPECTS, SUSPECTS_AMONG = 3, 200  # items of the history that are tried, of its
 SMALLEST_AMOUNT, TELLING_AMOUNT = 0.005, 0.1  # for a detail, and for a sentence
 TELLING_CLOSENESS = 0.2
 FEWEST_PEOPLE = 5  # no smaller count is quoted, since it could point to someone
+FEWEST_DAYS = 21  # of a log in which a week can stand out
 POPULAR_SHARE = 0.1  # of the items
 
 
@@ -91,9 +92,11 @@ class Explainer:
             yield Reason("event", text, ids[cause], round(amount, 4))
         if self._context.is_new(np.array(item)):
             yield self._novelty(item)
-        people = evidence.people_if_trending(self._context, item, int(self._history.at[0]))
-        if people >= FEWEST_PEOPLE:
-            yield Reason("trending", "Trending this week", count=people)
+        counts, at = self._context.counts, int(self._history.at[0])
+        if self._context.live.log.dated and counts.days >= FEWEST_DAYS:
+            people = counts.evidence.people_if_trending(item, at, counts.times)
+            if people >= FEWEST_PEOPLE:
+                yield Reason("trending", "Trending this week", count=people)
         if liked or self._steering.anchors:
             yield from self._rule(liked[0][0] if liked else self._anchor(item), item, bool(liked))
 
@@ -150,8 +153,9 @@ class Explainer:
         return np.array([own[item] if item < len(own) else 0 for own in self._cart_chances])
 
     def _rule(self, first: int, then: int, in_order: bool) -> Iterator[Reason]:
-        count = evidence.people_who_followed if in_order else evidence.people_with_both
-        people, of_all = count(self._context.counts.events, first, then)
+        facts = self._context.counts.evidence
+        count = facts.people_who_followed if in_order else facts.people_with_both
+        people, of_all = count(first, then)
         if people >= FEWEST_PEOPLE:
             label = self._catalogue.label(first)
             did = "went on to this" if in_order else "also chose this"
@@ -160,7 +164,7 @@ class Explainer:
 
     def _last_resort(self, item: int) -> Reason:
         counts = self._context.counts
-        people, takers = evidence.takers(counts.events, item), counts.lift.takers
+        people, takers = counts.evidence.takers(item), counts.lift.takers
         if people < FEWEST_PEOPLE:
             return Reason("popular", "Little known so far")
         popular = (
