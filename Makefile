@@ -1,5 +1,7 @@
 # Each target does its own set-up, in .venv, with the tested versions from constraints.txt.
-PYTHON ?= python3
+# The tests need ONNX Runtime, which has no build for Python 3.15; hence .python-version.
+TESTED := python$(shell cat .python-version)
+PYTHON ?= $(if $(shell command -v $(TESTED)),$(TESTED),python3)
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable
 
@@ -15,12 +17,13 @@ test: .venv/.dev
 	$(BIN)/pytest -q -rfEs --numprocesses 2 --dist loadfile
 
 # After upgrading packages in .venv and passing the tests, record the new versions.
+# PyTorch pins its own CUDA libraries.
 constraints:
 	$(BIN)/python -m pip list --format freeze --exclude srplr --exclude pip \
-		| sed 's/+cpu$$//' > constraints.txt
+		| sed -E 's/\+cpu$$//; /^(nvidia-|cuda-|triton)/d' > constraints.txt
 
 $(BIN)/python:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Needs Python 3.11 or later: make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 14) and "Needs Python 3.14 or later: make PYTHON=/path/to/python")'
 	$(PYTHON) -m venv .venv
 
 .venv/.runtime: pyproject.toml constraints.txt | $(BIN)/python

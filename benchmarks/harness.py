@@ -18,6 +18,7 @@ if TYPE_CHECKING:  # children inherit their parent's peak memory, so it imports 
 HERE = Path(__file__).parent
 WORK = Path(os.environ.get("SRPLR_BENCHMARK_WORK", HERE / ".work"))
 SRPLR = [sys.executable, "-m", "srplr"]
+RIVALS_PYTHON = os.environ.get("SRPLR_RIVALS_PYTHON", "python3.11")  # for their NumPy 1 and pandas
 RIVALS = {
     "recbole": ["recbole==1.2.1", "numpy<2", "pandas<2.2", "scipy<1.13", "setuptools<80"],
     "rectools": ["rectools[torch]==0.19.*"],
@@ -52,7 +53,7 @@ def median_ms(answer: Callable[[dict], object], requests: Iterable[dict]) -> flo
     return 1e3 * statistics.median(clock(lambda r=r: answer(r)) for r in requests)
 
 
-def user_ms(model: "Recommender", count: int) -> float:
+def user_ms(model: Recommender, count: int) -> float:
     """The median time of one recommendation, in process, over the first users."""
     users = model.state.log.users.ids[:count]
     return median_ms(lambda request: model.recommend(**request), ({"user": u} for u in users))
@@ -75,7 +76,7 @@ def rival_python(name: str) -> Path:
 
     folder = WORK / name
     if not (folder / "ready").exists():
-        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        subprocess.run([RIVALS_PYTHON, "-m", "venv", folder], check=True)
         wanted = [f"torch=={torch.__version__.split('+')[0]}", *RIVALS[name]]
         subprocess.run([folder / "bin/pip", "install", "-q", *wanted], check=True)
         (folder / "ready").touch()

@@ -1,5 +1,6 @@
 """Data flows one way, and only recipes and signals know what a model is made of."""
 
+import inspect
 import re
 from pathlib import Path
 
@@ -32,3 +33,11 @@ def test_no_code_outside_signals_and_recipes_tests_a_models_type_or_name():
     assert re.search(tests, 'if isinstance(x, SRPLR) or settings.model == "auto":')
     for layer, path, text in sources():
         assert layer in ("signals", "recipes") or not re.search(tests, text), path
+
+
+def test_the_public_signatures_can_be_inspected():
+    public = [getattr(srplr, name) for name in srplr.__all__]
+    methods = [m for kind in public for _, m in inspect.getmembers(kind, inspect.isfunction)]
+    assert "events" in inspect.signature(srplr.Recommender.fit).parameters
+    for function in filter(inspect.isfunction, public + methods):
+        inspect.signature(function)  # NameError, if a type is imported only for the checker

@@ -30,7 +30,7 @@ class AmbiguousData(DataError):
     def __str__(self) -> str:
         return f"{self.problem} If this guess is right, add: {shlex.join(self.options)}"
 
-    def joined(self, other: "AmbiguousData") -> "AmbiguousData":
+    def joined(self, other: AmbiguousData) -> AmbiguousData:
         return AmbiguousData(f"{self.problem} {other.problem}", self.options + other.options)
 
 

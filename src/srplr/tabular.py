@@ -21,7 +21,7 @@ class Table:
     def __str__(self) -> str:
         grid = [[printable(cell) for cell in row] for row in (self.header, *self.rows)]
         widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
-        lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in grid)
+        lines = ("  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in grid)
         return "\n".join(filter(None, [self.title, *lines, self.note]))
 
 

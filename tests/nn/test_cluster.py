@@ -62,7 +62,7 @@ def test_seeding_touches_only_the_device_in_use_and_is_undone(monkeypatch):
     assert draws[0] == draws[1]
     assert all(a != b for a, b in zip(draws[0], draws[2], strict=True))
     after = [g.get_state() for g in (torch.default_generator, *generators)]
-    assert all(map(torch.equal, before, after))
+    assert all(map(torch.equal, before, after, strict=True))
 
 
 @pytest.mark.parametrize(

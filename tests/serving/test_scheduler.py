@@ -122,17 +122,21 @@ def test_a_step_never_spans_two_catalogues_and_ends_though_they_keep_changing(pl
     assert play(lambda shared: shared.run([step, step], staying)) == [1, 1]
 
 
-def test_a_job_does_not_stop_inside_a_cached_property(play, live):
+def test_a_job_paused_inside_a_cached_property_blocks_no_other_reader(play, live):
     class Index:
         @cached_property
-        def turns_while_built(self):
-            before = len(turns)
-            pause()
-            return len(turns) - before
+        def built(self):
+            builders.append(None)
+            if len(builders) == 1:
+                pause()
+            return "index"
 
-    turns = []
-    live.advance = lambda: turns.append(None)
-    assert play(lambda shared: shared.run([lambda _: Index().turns_while_built], staying)) == [0]
+    def read_meanwhile():
+        if len(builders) == 1:
+            read.append(index.built)
+
+    index, builders, read, live.advance = Index(), [], [], read_meanwhile
+    assert play(lambda shared: shared.run([lambda _: index.built], staying)) == read == ["index"]
 
 
 def test_a_plain_request_that_proves_long_is_handed_back(play, monkeypatch):

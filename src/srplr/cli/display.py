@@ -13,7 +13,7 @@ def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2, allow_nan=False))
 
 
-def list_text(answer: "Recommendations") -> str:
+def list_text(answer: Recommendations) -> str:
     columns = {
         "rank": [str(entry.rank) for entry in answer],
         "item": answer.ids,
@@ -37,12 +37,12 @@ def list_text(answer: "Recommendations") -> str:
     return "\n".join(lines + understood_lines(answer.understood) + ignored_lines(answer.ignored))
 
 
-def audience_text(audience: "Audience") -> str:
+def audience_text(audience: Audience) -> str:
     rows = [[str(member.rank), member.user, f"{member.score:.3f}"] for member in audience]
     return str(Table("", ["rank", "user", "score"], rows)) if rows else "No user is left."
 
 
-def found_text(found: "Found") -> str:
+def found_text(found: Found) -> str:
     rows = [[hit["item"], hit["title"] or "", ", ".join(hit["categories"])] for hit in found]
     note = f"{len(rows):,} of {found.total:,} matches."
     return str(Table("", ["item", "title", "categories"], rows, note)) if rows else note

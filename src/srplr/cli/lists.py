@@ -190,13 +190,13 @@ def info(folder: ModelFolder) -> None:
     display.print_json(srplr.Recommender.load(folder).info())
 
 
-def _load(folder: Path, out: Path | None, as_json: bool) -> "srplr.Recommender":
+def _load(folder: Path, out: Path | None, as_json: bool) -> srplr.Recommender:
     if out and as_json:
         raise RequestError("out", "Give --out or --json, not both.")
     return srplr.Recommender.load(folder)
 
 
-def _as_typed(model: "srplr.Recommender", **fields: Names) -> dict[str, list[str]]:
+def _as_typed(model: srplr.Recommender, **fields: Names) -> dict[str, list[str]]:
     """A person who types 300 means the title, unless the other names show that these are ids."""
     names = [name for own in fields.values() for name in own or ()]
     titled = model._engine.context.lookup.meant_as_titles(names)
@@ -207,7 +207,7 @@ def _as_typed(model: "srplr.Recommender", **fields: Names) -> dict[str, list[str
 
 
 def _for_each(
-    model: "srplr.Recommender", users: Sequence[Any], request: dict[str, Any], pairs: Path | None
+    model: srplr.Recommender, users: Sequence[Any], request: dict[str, Any], pairs: Path | None
 ) -> Iterator[dict[str, Any]]:
     context, excluded = model._engine.context, {}
     if pairs:
@@ -219,20 +219,20 @@ def _for_each(
         yield request | {"user": user, "exclude": [*request["exclude"], *own]}
 
 
-def _show(answer: "srplr.Recommendations", as_json: bool) -> None:
+def _show(answer: srplr.Recommendations, as_json: bool) -> None:
     if as_json:
         display.print_json(answer.to_dict())
     else:
         print(display.list_text(answer))
 
 
-def _batches(table: "pa.Table") -> "Iterator[pa.RecordBatch]":
+def _batches(table: pa.Table) -> Iterator[pa.RecordBatch]:
     import pyarrow as pa
 
     return iter(table.to_batches() or [pa.RecordBatch.from_pylist([], table.schema)])
 
 
-def _write(parts: "Iterator[pa.RecordBatch]", out: Path | None, exact: bool) -> None:
+def _write(parts: Iterator[pa.RecordBatch], out: Path | None, exact: bool) -> None:
     from srplr.placements import list_files
 
     def say(line: str) -> None:

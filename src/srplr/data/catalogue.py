@@ -93,7 +93,7 @@ class Catalogue:
     def extended(self, names: Iterable[str]) -> Self:
         return replace(self, items=self.items.extended(names))
 
-    def updated(self, newer: "Catalogue") -> Self:
+    def updated(self, newer: Catalogue) -> Self:
         """With the items of `newer` added, and its values in place of ours.
 
         A listed row replaces our values in the columns that `newer` has, also with a blank. Any
@@ -122,7 +122,7 @@ class Catalogue:
             listed=listed,
         )
 
-    def changes_since(self, before: "Catalogue") -> tuple[Array, Array]:
+    def changes_since(self, before: Catalogue) -> tuple[Array, Array]:
         """The codes of the items added since `before`, and of those whose attributes changed."""
         changed = np.zeros(len(before), bool)
         for name, attribute in self.attributes.items():

@@ -233,7 +233,7 @@ class Events:
         taken: dict[str, Any] = {name: column[index] for name, column in self.columns.items()}
         return replace(self, offsets=offsets, **taken)
 
-    def joined(self, later: "Events") -> tuple[Self, Array]:
+    def joined(self, later: Events) -> tuple[Self, Array]:
         """With the events of `later` in each user's order of time, and which those are."""
         owners = np.concatenate([self.owners, later.owners])
         both: dict[str, Any] = {
@@ -263,14 +263,14 @@ class Events:
         is_new[np.searchsorted(index, new)] = True
         return self.take(index, offsets_of(ends - starts)), is_new
 
-    def histories(self, users: Array | None = None) -> "Histories":
+    def histories(self, users: Array | None = None) -> Histories:
         """Users' whole histories, as of the newest event among them."""
         users = np.arange(self.n_users) if users is None else users
         starts, ends = self.offsets[users], self.offsets[users + 1]
         newest = self.times[ends[ends > starts] - 1].max(initial=0)
         return Histories(self, starts, ends, users, np.full(len(users), newest))
 
-    def before(self, events: Array) -> "Histories":
+    def before(self, events: Array) -> Histories:
         """For each event, its user's history up to the start of its step."""
         users = self.owners[events].astype(np.int64)
         ends = self.step_offsets[self.steps[events]].astype(np.int64)
@@ -294,7 +294,7 @@ class Histories:
     def __len__(self) -> int:
         return len(self.starts)
 
-    def __getitem__(self, rows: slice | Array) -> "Histories":
+    def __getitem__(self, rows: slice | Array) -> Histories:
         starts, ends, users, at = (
             self.starts[rows],
             self.ends[rows],
@@ -307,42 +307,42 @@ class Histories:
     def lengths(self) -> Array:
         return self.ends - self.starts
 
-    def newest(self, count: int | Array) -> "Histories":
+    def newest(self, count: int | Array) -> Histories:
         return replace(self, starts=np.maximum(self.starts, self.ends - count))
 
     def events(self) -> tuple[Array, Array]:
         """For each event of each history: its row, and its index in `source`."""
         return spans(self.starts, self.ends)
 
-    def of(self, source: Events) -> "Histories":
+    def of(self, source: Events) -> Histories:
         """The same requests, with each one's history replaced by that of a user of `source`."""
         return replace(self, source=source, starts=source.offsets[:-1], ends=source.offsets[1:])
 
-    def widened(self, n_items: int) -> "Histories":
+    def widened(self, n_items: int) -> Histories:
         """In a source with codes for at least this many items."""
         if self.source.n_items >= n_items:
             return self
         own = self.copied()
         return replace(own, source=replace(own.source, n_items=n_items))
 
-    def copied(self) -> "Histories":
+    def copied(self) -> Histories:
         """The same histories in a source of their own, one user each."""
         own = self.source.take(self.events()[1], offsets_of(self.lengths))
         return self.of(own)
 
-    def detached(self) -> "Histories":
+    def detached(self) -> Histories:
         """The same histories of known users, in a source that has only their users' events."""
         own = self.source.of_users(np.bincount(self.users, minlength=self.source.n_users) > 0)[0]
         shifts = (self.source.offsets - own.offsets)[self.users]
         return replace(self, source=own, starts=self.starts - shifts, ends=self.ends - shifts)
 
-    def select(self, keep: Array) -> "Histories":
+    def select(self, keep: Array) -> Histories:
         """Without the source's events where `keep` is false."""
         moved = offsets_of(keep)
         source = self.source.select(keep)
         return replace(self, source=source, starts=moved[self.starts], ends=moved[self.ends])
 
-    def followed_by(self, items: Sequence[Sequence[int]], liked: bool = True) -> "Histories":
+    def followed_by(self, items: Sequence[Sequence[int]], liked: bool = True) -> Histories:
         """A copy in which each history goes on with its list of items, a step each."""
         own = self.copied().source
         added = Events.from_lists(items, own.n_items)

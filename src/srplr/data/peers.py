@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 
 from srplr.data.events import COLUMNS, Array, Events, offsets_of
 from srplr.errors import SrplrError
 
-T = TypeVar("T")
 SAMPLED_TIMES = 100_000
 
 
@@ -21,7 +20,7 @@ class Peers:
 
     rank, count = 0, 1
 
-    def sent(self, value: T, source: int = 0) -> T:
+    def sent[T](self, value: T, source: int = 0) -> T:
         """The value that the process `source` gave."""
         return value
 
@@ -29,7 +28,7 @@ class Peers:
         """The sum of all processes' arrays."""
         return array
 
-    def by_first(self, work: Callable[[], T]) -> T:
+    def by_first[T](self, work: Callable[[], T]) -> T:
         """Only the first process does it. The others get its result, or its error."""
         if self.rank:
             result, error = self.sent(cast(tuple[T, Exception | None], None))
@@ -44,10 +43,10 @@ class Peers:
             raise
         return self.sent((result, None))[0]
 
-    def in_turn(self, value: T) -> Iterator[T]:
+    def in_turn[T](self, value: T) -> Iterator[T]:
         return (self.sent(value, source) for source in range(self.count))
 
-    def gather(self, value: T) -> list[T]:
+    def gather[T](self, value: T) -> list[T]:
         return list(self.in_turn(value))
 
     def sum(self, number: int) -> int:
@@ -106,7 +105,7 @@ class Peers:
                     column[places] = columns[name]
         return whole
 
-    def _streamed(self, values: Iterable[T], source: int = 0) -> Iterator[T]:
+    def _streamed[T](self, values: Iterable[T], source: int = 0) -> Iterator[T]:
         own = iter(values if source == self.rank else ())
         while (value := self.sent(next(own, None), source)) is not None:
             yield value

@@ -25,7 +25,7 @@ class Cases:
     def __len__(self) -> int:
         return len(self.histories)
 
-    def __getitem__(self, rows: Array | slice) -> "Cases":
+    def __getitem__(self, rows: Array | slice) -> Cases:
         starts, ends = self.offsets[:-1][rows], self.offsets[1:][rows]
         targets = self.targets[spans(starts, ends)[1]]
         return Cases(self.histories[rows], targets, offsets_of(ends - starts))
@@ -34,12 +34,12 @@ class Cases:
     def sizes(self) -> Array:
         return np.diff(self.offsets)
 
-    def sample(self, most: int, seed: int) -> "Cases":
+    def sample(self, most: int, seed: int) -> Cases:
         if len(self) <= most:
             return self
         return self[np.sort(np.random.default_rng(seed).choice(len(self), most, replace=False))]
 
-    def detached(self) -> "Cases":
+    def detached(self) -> Cases:
         """Without a hold on the log that they come from."""
         return replace(self, histories=self.histories.detached())
 

@@ -111,7 +111,7 @@ def _blocks(found: sparse.csr_array) -> Iterator[tuple[slice, Array]]:
 
 def own_vectors(catalogue: Catalogue, widths: dict[str, int], codes: Array) -> Array:
     """[codes, Σ widths]: the vector columns side by side, each at unit length, or 0 if absent."""
-    parts = [np.zeros((len(codes), 0), np.float32)]
+    parts: list[Array] = [np.zeros((len(codes), 0), np.float32)]
     for name, width in widths.items():
         column, part = catalogue.column(name).take(codes), np.zeros((len(codes), width), np.float32)
         whole = pc.fill_null(pc.equal(pc.list_value_length(column), width), False)

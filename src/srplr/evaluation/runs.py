@@ -55,7 +55,7 @@ class Run:
         write_text(path, "{\n" + ",\n".join(lines) + "\n}\n")
 
     @classmethod
-    def load(cls, path: Path) -> "Run":
+    def load(cls, path: Path) -> Run:
         """Read the record of a leave-one-out run, which has one user and one target per case."""
         facts = json.loads(path.read_text(encoding="utf-8"))
         count, outcomes = facts["protocol"]["cases"], {}

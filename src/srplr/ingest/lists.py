@@ -56,7 +56,7 @@ def literal_list(text: str) -> list[str] | None:
 
     try:
         return leaves(ast.literal_eval(text)) if re.search("['\"]", text) else None
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+    except ValueError, SyntaxError, TypeError, RecursionError, MemoryError:
         return None
 
 

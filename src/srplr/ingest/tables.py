@@ -146,7 +146,7 @@ def _array(values: Any) -> pa.Array:
     """Python values of several types become text, so that "007" and 7 stay two ids."""
     try:
         return pa.array(values, from_pandas=True)
-    except (pa.ArrowException, OverflowError, UnicodeError):
+    except pa.ArrowException, OverflowError, UnicodeError:
         blank = values.isna() if hasattr(values, "isna") else [v is None for v in values]
         texts = (None if no else id_text(v) for v, no in zip(values, blank, strict=True))
         return pa.array([text and text.encode(errors="replace") for text in texts], cells.TEXT)

@@ -21,17 +21,17 @@ class Beta:
     beta: Tensor
 
     @classmethod
-    def clamped(cls, raw: Tensor) -> "Beta":
+    def clamped(cls, raw: Tensor) -> Beta:
         """Eq. 1: any [α; β] of shape [..., 2d], clamped into the valid range."""
         return cls.split(nn.functional.hardtanh(raw, FLOOR, CEILING))
 
     @classmethod
-    def split(cls, joined: Tensor) -> "Beta":
+    def split(cls, joined: Tensor) -> Beta:
         alpha, beta = joined.chunk(2, dim=-1)
         return cls(alpha, beta)
 
     @classmethod
-    def stack(cls, *operands: "Beta") -> "Beta":
+    def stack(cls, *operands: Beta) -> Beta:
         """Operands side by side, as [..., operands, d]."""
         joined = torch.broadcast_tensors(*(operand.joined for operand in operands))
         return cls.split(torch.stack(joined, dim=-2))
@@ -54,16 +54,16 @@ class Beta:
             for name in ("alpha", "beta", "mean", "concentration")
         }
 
-    def __getitem__(self, index: Any) -> "Beta":
+    def __getitem__(self, index: Any) -> Beta:
         return Beta(self.alpha[index], self.beta[index])
 
-    def __invert__(self) -> "Beta":
+    def __invert__(self) -> Beta:
         return Beta(self.alpha.reciprocal(), self.beta.reciprocal())
 
-    def __and__(self, other: "Beta") -> "Beta":
+    def __and__(self, other: Beta) -> Beta:
         return conjunction(Beta.stack(self, other))
 
-    def __or__(self, other: "Beta") -> "Beta":
+    def __or__(self, other: Beta) -> Beta:
         return disjunction(Beta.stack(self, other))
 
     def log_normaliser(self) -> Tensor:

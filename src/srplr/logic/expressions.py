@@ -31,13 +31,13 @@ _SPELLINGS = {"==": "=", "<>": "!="}
 
 
 class Expression:
-    def __and__(self, other: "Expression") -> "Expression":
+    def __and__(self, other: Expression) -> Expression:
         return And(_operands(And, self, other))
 
-    def __or__(self, other: "Expression") -> "Expression":
+    def __or__(self, other: Expression) -> Expression:
         return Or(_operands(Or, self, other))
 
-    def __invert__(self) -> "Expression":
+    def __invert__(self) -> Expression:
         return self.operand if isinstance(self, Not) else Not(self)
 
     def __bool__(self) -> bool:
@@ -162,13 +162,13 @@ def unquoted(text: str) -> str:
 
 
 @cache
-def _parser() -> "Lark":
+def _parser() -> Lark:
     from lark import Lark
 
     return Lark(_GRAMMAR, start="any", parser="lalr", lexer="basic")
 
 
-def _expression(tree: "Tree[Any]", depth: int, field: str) -> Expression:
+def _expression(tree: Tree[Any], depth: int, field: str) -> Expression:
     limit_depth(depth, field)
     parts: list[Any] = tree.children
     if tree.data == "item":
@@ -185,6 +185,6 @@ def _expression(tree: "Tree[Any]", depth: int, field: str) -> Expression:
     return And(operands) if tree.data == "all" else Or(operands)
 
 
-def _name(tree: "Tree[Any]") -> str:
+def _name(tree: Tree[Any]) -> str:
     first: Any = tree.children[0]
     return unquoted(str(first)) if first.type == "QUOTED" else " ".join(map(str, tree.children))

@@ -60,7 +60,7 @@ class Examples:
     def exposure(self) -> Exposure:
         return Exposure(self._whole, self.peers)
 
-    def made_up(self) -> "Examples":
+    def made_up(self) -> Examples:
         """One example, with which a process that has none keeps in step with the others."""
         source = Events.from_lists([[self.rivals[0]] * 2], self.source.n_items)
         made_up = Examples(source, rivals=self.rivals, peers=self.peers)

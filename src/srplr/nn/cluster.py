@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,7 +19,6 @@ from srplr.data.events import Array
 from srplr.data.peers import ALONE, Peers
 from srplr.errors import SettingsError
 
-T = TypeVar("T")
 CPU = torch.device("cpu")
 PATIENCE = timedelta(days=1)  # the others wait while the first process reads and encodes
 
@@ -83,7 +82,7 @@ class _Group(Peers):
     def _group(self) -> Any:
         return self._backend and _new_group(self._backend)
 
-    def sent(self, value: T, source: int = 0) -> T:
+    def sent[T](self, value: T, source: int = 0) -> T:
         box = [value]
         dist.broadcast_object_list(box, source, self._group)
         return box[0]

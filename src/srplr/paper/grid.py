@@ -47,7 +47,7 @@ class Cell:
     changes: dict[str, Any] = field(default_factory=dict)
     variant: str = ""  # the changes, in words
     value: float | None = None  # the number that sets it apart in its experiment
-    baseline: "Cell | None" = None
+    baseline: Cell | None = None
     tag: str = ""  # stands for many changes in the record's name
 
     @property

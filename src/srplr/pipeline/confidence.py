@@ -19,13 +19,13 @@ class Calibration:
     weights: tuple[float, ...] = _IDENTITY
 
     @classmethod
-    def fit(cls, log_chances: Array, is_target: Array) -> "Calibration":
+    def fit(cls, log_chances: Array, is_target: Array) -> Calibration:
         """From held-out lists [cases, k], cut to several lengths."""
         inputs = np.concatenate([_inputs(log_chances[:, :k]) for k in LENGTHS])
         hits = np.concatenate([is_target[:, :k].any(1) for k in LENGTHS])
         return cls(tuple(logistic_fit(inputs, hits, np.array(_IDENTITY)).tolist()))
 
-    def carried_over(self, before: Array, after: Array) -> "Calibration":
+    def carried_over(self, before: Array, after: Array) -> Calibration:
         """For the model after more training, from the same users' lists before and after it.
 
         Training sharpens the scores, and no events are left to show that it is right more often.

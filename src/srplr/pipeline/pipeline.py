@@ -57,7 +57,7 @@ class Pipeline:
         for signal in self.signals.values():
             signal.read_items(catalogue, changed)
 
-    def scoring(self, histories: Histories) -> "Scoring":
+    def scoring(self, histories: Histories) -> Scoring:
         return Scoring(self, histories)
 
     def score(self, histories: Histories, candidates: Array) -> Array:

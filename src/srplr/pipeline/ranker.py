@@ -78,7 +78,7 @@ class RankerNetwork(nn.Module):
     def __init__(self, direct: Array, level: float, widths: Sequence[int]) -> None:
         super().__init__()
         sizes = [len(direct), *widths, 1]
-        self.layers = nn.ModuleList(map(nn.Linear, sizes[:-1], sizes[1:]))
+        self.layers = nn.ModuleList(map(nn.Linear, sizes[:-1], sizes[1:], strict=True))
         self.direct = nn.Parameter(torch.tensor(direct, dtype=torch.float32))
         for parameter in self.layers[-1].parameters():
             nn.init.constant_(parameter, level if parameter.dim() == 1 else 0)

@@ -2,15 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 import torch
 
 MOST_THREADS = 8  # beyond this they would wait for the interpreter's lock
-T = TypeVar("T")
 
 
-def for_each(work: Callable[[T], None], tiles: Sequence[T]) -> None:
+def for_each[T](work: Callable[[T], None], tiles: Sequence[T]) -> None:
     """Much of a tile's work runs on one core, so this beats sharing out each operation."""
     cores = torch.get_num_threads()
     threads = min(cores, MOST_THREADS)

@@ -23,15 +23,15 @@ class Lists:
     log_chances: Array  # the model's own scores, before any steering
 
     @classmethod
-    def empty(cls, rows: int, k: int) -> "Lists":
+    def empty(cls, rows: int, k: int) -> Lists:
         return cls(
             np.full((rows, k), NO_ITEM), np.full((rows, k), -np.inf), np.full((rows, k), -np.inf)
         )
 
-    def __getitem__(self, index: Any) -> "Lists":
+    def __getitem__(self, index: Any) -> Lists:
         return Lists(self.items[index], self.scores[index], self.log_chances[index])
 
-    def __setitem__(self, index: Any, part: "Lists") -> None:
+    def __setitem__(self, index: Any, part: Lists) -> None:
         self.items[index], self.scores[index] = part.items, part.scores
         self.log_chances[index] = part.log_chances
 

@@ -71,7 +71,7 @@ def user_lists(
 
 
 def similar_lists(
-    model: "Placements",
+    model: Placements,
     context: Context,
     items: Iterable[Id] | None,
     k: int,

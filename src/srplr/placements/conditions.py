@@ -53,7 +53,7 @@ class Conditions:
     So an item without a price matches neither `price < 20` nor `NOT price < 20`.
     """
 
-    def __init__(self, catalogue: Catalogue, earlier: "Conditions | None" = None) -> None:
+    def __init__(self, catalogue: Catalogue, earlier: Conditions | None = None) -> None:
         self._catalogue = catalogue
         self._names = {exact_key(name): name for name in catalogue.attributes}
         # What was made of each attribute, with the values that it was made from.
@@ -218,7 +218,7 @@ def _bound(name: str, kind: str, value: str, field: str) -> float:
             return float(value)
         if kind == "date" and not re.fullmatch(r"\d{4}|\d{8}", value):  # 2024 is not 00:33 in 1970
             return nanoseconds(value) / SECOND
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         pass
     needed = {"flag": "true or false", "date": "a date such as 2024-05-01"}.get(kind, "a number")
     raise RequestError(field, f"Compare '{name}' with {needed}, not with '{value}'.")

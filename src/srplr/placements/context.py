@@ -23,7 +23,7 @@ DEFAULT_WHERE = "where"  # its key in `State.defaults`
 class Context:
     """`earlier` hands on what a change of the items table has left valid."""
 
-    def __init__(self, state: State, live: LiveLog, earlier: "Context | None" = None) -> None:
+    def __init__(self, state: State, live: LiveLog, earlier: Context | None = None) -> None:
         log = live.log
         self.pipeline, self.live, self.catalogue = state.pipeline, live, live.catalogue
         self.mask_seen, self.default_where = state.mask_seen, state.defaults.get(DEFAULT_WHERE)

@@ -20,7 +20,7 @@ SCORE_DECIMALS = 6
 
 
 class Engine:
-    def __init__(self, state: State, live: LiveLog, earlier: "Engine | None" = None) -> None:
+    def __init__(self, state: State, live: LiveLog, earlier: Engine | None = None) -> None:
         self.context: Context = Context(state, live, earlier.context if earlier else None)
         self.pipeline, self.live, self.calibration = state.pipeline, live, state.calibration
 

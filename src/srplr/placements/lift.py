@@ -50,7 +50,7 @@ class Lift:
         return self._firsts.takers
 
     @cached_property
-    def _firsts(self) -> "_FirstLikes":
+    def _firsts(self) -> _FirstLikes:
         return _FirstLikes(self._events(), self._timed)
 
 
@@ -185,7 +185,7 @@ def _log_lifts(
     by_era = np.zeros(shares.shape[1], np.float32)
     for index, era in enumerate(eras):
         by_era[era] += sizes[index]
-    by_era /= max(by_era.sum(), 1)
+    by_era /= max(float(by_era.sum()), 1.0)
     expected_per_share, near_total = np.full(25 * _LEVELS_PER_NAT, -1.0), near.sum()
     lifts = np.empty(len(met), np.float32)
     for place, item in enumerate(met):

@@ -27,7 +27,7 @@ class Resolved:
 
 
 class Lookup:
-    def __init__(self, log: Log, earlier: "Lookup | None" = None) -> None:
+    def __init__(self, log: Log, earlier: Lookup | None = None) -> None:
         self.catalogue, self._events = log.catalogue, log.events
         self._titles: TitleIndex = (
             earlier._titles.following(log.catalogue) if earlier else TitleIndex(log.catalogue)

@@ -150,7 +150,7 @@ class _Tile:
 
         return refill
 
-    def _alone(self, row: int) -> "_Tile":
+    def _alone(self, row: int) -> _Tile:
         if len(self._histories) == 1:
             return self
         return _Tile(self._context, self._histories[row : row + 1], self._steering, None)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
-from typing import Annotated, Any, Literal, NamedTuple, NotRequired, Self
+from typing import Annotated, Any, Literal, NamedTuple, NotRequired, Self, TypedDict
 
 from pydantic import (
     BaseModel,
@@ -14,7 +14,6 @@ from pydantic import (
     ValidationError,
 )
 from pydantic.json_schema import SkipJsonSchema
-from typing_extensions import TypedDict
 
 from srplr.data.moments import nanoseconds
 from srplr.errors import RequestError
@@ -135,7 +134,7 @@ class Request(BaseModel):
     explain: bool = Field(False, description="Give reasons for each item.")
 
     @classmethod
-    def of(cls, fields: "Mapping[str, Any] | Request") -> Self:
+    def of(cls, fields: Mapping[str, Any] | Request) -> Self:
         try:
             return cls.model_validate(fields)
         except ValidationError as error:

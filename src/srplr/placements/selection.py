@@ -23,7 +23,7 @@ class Queue:
         self.origin, self._refill, self._depth = origin, refill, POOL
         self._hold(pool)
 
-    def best(self, selection: "Selection") -> tuple[int, float, float] | None:
+    def best(self, selection: Selection) -> tuple[int, float, float] | None:
         """The best admissible candidate: its code, its score and its log-chance."""
         while len(self._pool.items):
             pool, scores = self._pool, self._open

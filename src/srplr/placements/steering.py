@@ -120,7 +120,7 @@ class Steering:
             and not (self.restricted or reshaped)
         )
 
-    def ranked_by(self, scores: Array, source: str, anchors: Sequence[int] = ()) -> "Steering":
+    def ranked_by(self, scores: Array, source: str, anchors: Sequence[int] = ()) -> Steering:
         """With these scores [items] in place of the model's."""
         self.model_weight, self.source, self.anchors = 0.0, source, [*anchors]
         for branch in self.branches:

@@ -71,7 +71,7 @@ class TitleIndex:
         self._loose: dict[str, list[tuple[int, int]]] = {}  # distances and codes, in order
         self._indexed, self._words = 0, _NO_TEXT
 
-    def following(self, catalogue: Catalogue) -> "TitleIndex":
+    def following(self, catalogue: Catalogue) -> TitleIndex:
         """For a later state of the catalogue. Only the titles that changed are indexed again."""
         ids, old, new = self._catalogue.items.as_array(), self._titles, _titles_of(catalogue)
         if not catalogue.items.as_array()[: len(ids)].equals(ids) or len(new) < len(old):
@@ -108,7 +108,7 @@ class TitleIndex:
         for start in range(len(self._words), len(ids), SLICE):
             names = ids[start : start + SLICE]
             titles = self._titles[start : start + SLICE].to_pylist() + [None] * len(names)
-            labels = map(_words, titles, names)
+            labels = map(_words, titles, names, strict=False)
             parts.append(pa.array(labels, pa.large_string()))
             pause()
         words = pa.concat_arrays(parts) if len(parts) > 1 else parts[0]

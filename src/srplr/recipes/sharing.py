@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TypeVar
 
 import pyarrow as pa
 
@@ -11,10 +10,8 @@ from srplr.data.log import Log
 from srplr.data.peers import ALONE, Peers
 from srplr.data.vocabulary import Vocabulary
 
-T = TypeVar("T")
 
-
-def dealt(peers: Peers, prepare: Callable[[], tuple[Log, T]]) -> tuple[Log, T]:
+def dealt[T](peers: Peers, prepare: Callable[[], tuple[Log, T]]) -> tuple[Log, T]:
     """Only the first process calls `prepare`. Each gets its share of the log, and the plan."""
     if peers.count == 1:
         return prepare()

@@ -59,7 +59,7 @@ class State:
         SavedModel(facts, arrays, self.log).write(path, continues)
 
     @classmethod
-    def load(cls, path: Path) -> "State":
+    def load(cls, path: Path) -> State:
         """Load onto the CPU."""
         try:
             saved = folder.read(path, SavedModel.from_files)
@@ -68,7 +68,7 @@ class State:
             raise StorageError(f"The model in {path} is damaged: it lacks {error}.") from None
 
     @classmethod
-    def _restore(cls, saved: SavedModel) -> "State":
+    def _restore(cls, saved: SavedModel) -> State:
         facts, log, values = saved.facts, saved.log, saved.facts["settings"]
         recipe = recipe_named(values["model"])
         settings = Settings(recipe.parts(values), values, dict.fromkeys(facts["chosen"]))

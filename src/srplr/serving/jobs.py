@@ -10,8 +10,6 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
-from functools import cached_property
-from traceback import walk_stack
 from typing import Any
 
 from srplr.pausing import on_pause
@@ -42,7 +40,7 @@ def cpu_limit(seconds: float) -> Iterator[None]:
     deadline = time.thread_time() + seconds
 
     def check() -> None:
-        if time.thread_time() > deadline and not _filling_a_cache():
+        if time.thread_time() > deadline:
             raise TooLongError
 
     token = on_pause.set(check)
@@ -120,7 +118,7 @@ class Job:
             raise _Outdated
 
     def _give_way(self) -> None:
-        if time.perf_counter() >= self._until and not (self.answer.done() or _filling_a_cache()):
+        if time.perf_counter() >= self._until and not self.answer.done():
             self._loop.call_soon_threadsafe(self._stopped.set)
             self._resume.acquire()
         if self.answer.done():
@@ -130,8 +128,3 @@ class Job:
         settle([self.answer], [outcome])
         self.finished = True
         self._stopped.set()
-
-
-def _filling_a_cache() -> bool:
-    """Python 3.11 holds a lock meanwhile, on which the next request could hang for good."""
-    return any(frame.f_code is cached_property.__get__.__code__ for frame, _ in walk_stack(None))

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from srplr.errors import StorageError
 from srplr.serving.answers import RefusalError, overloaded, settle
@@ -14,7 +14,6 @@ from srplr.storage.journal import Entry, Journal
 
 MOST_UNWRITTEN = 20_000  # entries
 SYNC_SECONDS = 1.0
-T = TypeVar("T")
 Written = asyncio.Future[list[int | None]]
 
 
@@ -49,7 +48,7 @@ class Writer:
         finally:
             self._unwritten, self._unsynced = self._unwritten - len(entries), True
 
-    async def use(self, action: Callable[[Journal], T]) -> T:
+    async def use[T](self, action: Callable[[Journal], T]) -> T:
         return await asyncio.wrap_future(self._thread.submit(lambda: action(self._current())))
 
     async def serve(self) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, fields
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from srplr.errors import SettingsError
 from srplr.settings.declare import setting
@@ -14,7 +14,6 @@ from srplr.settings.parts import PARTS
 from srplr.settings.reading import Reading
 
 __all__ = ["PARTS", "Reading", "Settings", "names", "read_toml", "separate", "setting", "validated"]
-T = TypeVar("T")
 
 
 class Settings:
@@ -60,7 +59,7 @@ def names(*kinds: type) -> list[str]:
     return [entry.name for kind in kinds for entry in fields(kind)]
 
 
-def validated(kind: type[T], values: Mapping[str, Any]) -> T:
+def validated[T](kind: type[T], values: Mapping[str, Any]) -> T:
     """Build one part's settings, refusing unknown keys and values out of range."""
     from pydantic import ValidationError
 

@@ -28,7 +28,7 @@ class Training:
     device: str = "cpu"
     checkpoints: Path | None = None
     reporter: Reporter = SILENT
-    validate: "Callable[[Signal], float] | None" = None  # the signal's accuracy alone
+    validate: Callable[[Signal], float] | None = None  # the signal's accuracy alone
 
 
 class Kindred(NamedTuple):
@@ -151,7 +151,7 @@ class Signal:
     def taste(self, histories: Histories) -> Beta | None:
         return None
 
-    def as_vectors(self) -> "SRPLRSignal | None":
+    def as_vectors(self) -> SRPLRSignal | None:
         """Itself, if its scores are inner products of users' and items' vectors."""
         return None
 

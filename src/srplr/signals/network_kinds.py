@@ -57,7 +57,7 @@ class SRPLRSignal(NetworkSignal):
         described = self.bags.described if self.bags else False
         return np.append(self.trained | described, False)
 
-    def as_vectors(self) -> "SRPLRSignal":
+    def as_vectors(self) -> SRPLRSignal:
         return self
 
     def state(self) -> dict[str, Array]:

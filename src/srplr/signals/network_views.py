@@ -24,10 +24,10 @@ SURPLUS = 6  # items found by their rough codes, for each that is wanted
 class NetworkView(View):
     """An empty history has a log-chance of 0 for all items, which leaves it to popularity."""
 
-    signal: "NetworkSignal"
+    signal: NetworkSignal
     _best: Array  # [B, 1]: the greatest log-chance
 
-    def __init__(self, signal: "NetworkSignal", histories: Histories) -> None:
+    def __init__(self, signal: NetworkSignal, histories: Histories) -> None:
         super().__init__(signal, histories)
         readable = signal.readable(histories)
         self._rows = np.flatnonzero(readable.lengths)
@@ -60,7 +60,7 @@ class NetworkView(View):
 
 
 class ExactView(NetworkView):
-    def __init__(self, signal: "NetworkSignal", histories: Histories) -> None:
+    def __init__(self, signal: NetworkSignal, histories: Histories) -> None:
         super().__init__(signal, histories)
         width, readable = histories.source.n_items, self._readable
         if not len(readable):
@@ -86,7 +86,7 @@ class IndexedView(NetworkView):
 
     indexed = True
 
-    def __init__(self, signal: "NetworkSignal", histories: Histories, index: ItemIndex) -> None:
+    def __init__(self, signal: NetworkSignal, histories: Histories, index: ItemIndex) -> None:
         super().__init__(signal, histories)
         self._index = index
         if not len(self._rows):

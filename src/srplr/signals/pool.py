@@ -65,7 +65,7 @@ class Pool:
 
     @cached_property
     def _greatest_bias(self) -> float:
-        return self._bias.max()
+        return float(self._bias.max())
 
     @cached_property
     def _favoured(self) -> tuple[Array, float]:

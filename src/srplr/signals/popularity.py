@@ -61,7 +61,7 @@ class Popularity(Signal):
         self._listed = np.flatnonzero(log.catalogue.listed)
 
     @cached_property
-    def totals(self) -> "_Totals":
+    def totals(self) -> _Totals:
         return _Totals(self)
 
     def view(self, histories: Histories) -> View:

@@ -32,5 +32,5 @@ class Checkpoint:
                     return None
                 tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
                 return tensors, json.loads(file.metadata()["progress"])
-        except (FileNotFoundError, SafetensorError):
+        except FileNotFoundError, SafetensorError:
             return None

@@ -13,7 +13,6 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import TypeVar
 
 from filelock import FileLock, Timeout
 from safetensors import SafetensorError
@@ -29,7 +28,6 @@ _PART = re.compile(r"(\w+)-[0-9a-f]{16}\.(json|safetensors|arrow)")
 # Ours, and those that safetensors left beside models of format 1.
 _TEMPORARY = re.compile(rf"\.({_PART.pattern}|model\.json)\.\w+\{PARTIAL}|\.tmp[0-9A-Za-z]{{6}}")
 _READ_ATTEMPTS = 5
-T = TypeVar("T")
 Part = Callable[[Path], object] | Path  # what writes a file, or a current file that stays
 
 
@@ -90,7 +88,7 @@ def write(folder: Path, parts: Mapping[str, Part]) -> None:
         _remove(folder, lambda name: all(name != file["name"] for file in files.values()))
 
 
-def read(folder: Path, reader: Callable[[dict[str, Path]], T]) -> T:
+def read[T](folder: Path, reader: Callable[[dict[str, Path]], T]) -> T:
     """Call `reader` with the checked files. If a writer replaces them meanwhile, start again."""
     for _ in range(_READ_ATTEMPTS):
         stamp = revision(folder)
@@ -132,7 +130,7 @@ def _checked_files(folder: Path) -> dict[str, Path]:
         paths = [folder / Path(entry["name"]).name for entry in entries]
         # A CRC finds damage as surely, at over twice the speed. Formats 1 and 2 have none.
         checks = [(_crc, e["crc32"]) if "crc32" in e else (_digest, e["sha256"]) for e in entries]
-    except (ValueError, KeyError, TypeError, AttributeError):
+    except ValueError, KeyError, TypeError, AttributeError:
         raise StorageError(f"The model in {folder} is damaged: {MANIFEST} is unreadable.") from None
     with ThreadPoolExecutor() as pool:
         found = pool.map(lambda check, path: check[0](path) == check[1], checks, paths)

@@ -44,7 +44,7 @@ def inheriting(log: Log, path: Path, *, retired: bool = True, fitted: bool = Fal
     for file in found:
         try:
             deletions, items = log_files.read_removals({f"{file.name.split('-')[0]}.json": file})
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             raise StorageError(
                 f"{file}, which lists deleted users, is damaged. Restore it, or delete it to go on "
                 "without that list."

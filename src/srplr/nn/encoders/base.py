@@ -1,7 +1,7 @@
 """What an encoder must do, and the table of known encoders."""
 
 from collections.abc import Callable
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 from torch import Tensor, nn
 
@@ -42,11 +42,10 @@ class Encoder(nn.Module):
         return 0.0
 
 
-E = TypeVar("E", bound=type[Encoder])
 _ENCODERS: dict[str, type[Encoder]] = {}
 
 
-def register_encoder(name: str) -> Callable[[E], E]:
+def register_encoder[E: type[Encoder]](name: str) -> Callable[[E], E]:
     """Make the decorated class available as the setting `encoder=name`."""
 
     def register(encoder: E) -> E:
