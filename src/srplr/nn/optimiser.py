@@ -30,9 +30,7 @@ class Optimiser:
         self._groups: dict[float, list[Tensor]] = {}
         for parameter in self._dense:
             self._groups.setdefault(network.weight_decay(parameter), []).append(parameter)
-        self._moments: dict[Tensor, tuple[Tensor, ...]] = {
-            p: (_zeros_like(p), _zeros_like(p), p.new_zeros(())) for p in network.parameters()
-        }
+        self._moments = {p: fresh_moments(p) for p in network.parameters()}
         self._averages = [p.detach().clone() for p in self._dense] if self._decay else []
         self._steps = 0
 
@@ -58,28 +56,11 @@ class Optimiser:
             whole.index_copy_(0, rows, part)
 
     def _adam(self, entries: Sequence[tuple[Tensor, ...]], weight_decay: float) -> None:
-        """Each entry is a weight, its gradient, its two moments and its count of steps."""
         rate = self._rate
         if self._gentle_steps:
             left = max(1 - self._steps / self._gentle_steps, 0.05)
             rate *= GENTLE_SHARE * min((self._steps + 1) / WARM_UP, 2 * left, 1)
-        weights, grads, means, squares, steps = ([e[place] for e in entries] for place in range(5))
-        adam(
-            weights,
-            grads,
-            means,
-            squares,
-            [],
-            steps,
-            fused=True,
-            amsgrad=False,
-            beta1=BETAS[0],
-            beta2=BETAS[1],
-            lr=rate,
-            weight_decay=weight_decay,
-            eps=EPSILON,
-            maximize=False,
-        )
+        adam_step(entries, rate, weight_decay)
 
     @contextmanager
     def averaged(self) -> Iterator[None]:
@@ -102,6 +83,35 @@ class Optimiser:
         for name, tensor in self.state().items():
             tensor.copy_(tensors[name])
         self._steps = int(tensors["steps"])
+
+
+def adam_step(
+    entries: Sequence[tuple[Tensor, ...]], rate: float, weight_decay: float, decoupled: bool = False
+) -> None:
+    """Each entry is a weight, its gradient and its `fresh_moments`. `decoupled` makes it AdamW."""
+    weights, grads, means, squares, steps = ([e[place] for e in entries] for place in range(5))
+    adam(
+        weights,
+        grads,
+        means,
+        squares,
+        [],
+        steps,
+        fused=True,
+        amsgrad=False,
+        beta1=BETAS[0],
+        beta2=BETAS[1],
+        lr=rate,
+        weight_decay=weight_decay,
+        decoupled_weight_decay=decoupled,
+        eps=EPSILON,
+        maximize=False,
+    )
+
+
+def fresh_moments(weight: Tensor) -> tuple[Tensor, ...]:
+    """Adam's two moments, and its count of steps."""
+    return _zeros_like(weight), _zeros_like(weight), weight.new_zeros(())
 
 
 def _zeros_like(weight: Tensor) -> Tensor:

@@ -12,6 +12,7 @@ from srplr.data.peers import ALONE, Peers
 from srplr.data.splits import Cases
 from srplr.nn import cluster
 from srplr.nn.base import has_bfloat16
+from srplr.nn.optimiser import adam_step, fresh_moments
 from srplr.pipeline.pipeline import POOL, Pipeline
 from srplr.pipeline.ranker import PRIOR, Ranker, RankerNetwork
 from srplr.pipeline.top import tiles
@@ -159,22 +160,19 @@ def _train(
     count = len(table.cases)
     size = min(BATCH, count // 24 + 1)
     steps = passes * -(-count // size)
-    groups = [
-        {"params": [p for p in network.parameters() if p.dim() == dim], "weight_decay": decay}
-        for dim, decay in ((2, DECAY), (1, 0))
-    ]
-    adam = torch.optim.AdamW(groups, fused=True)
+    moments = {p: fresh_moments(p) for p in network.parameters()}
     batches = (batch for _ in range(passes) for batch in table.batches(size, rng))
     for step, (cases, rows) in enumerate(batches):
-        for group in adam.param_groups:
-            group["lr"] = rate * min((step + 1) / 10, 1 - step / steps)
         inputs = table.inputs.index_select(0, rows)
         with torch.autocast("cpu", torch.bfloat16, enabled=table.narrow):
             scores = network(inputs if table.narrow else inputs.float())
-        adam.zero_grad()
+        network.zero_grad()
         ranking_loss(scores, cases, *table.labels[rows].T).backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
-        adam.step()
+        now = rate * min((step + 1) / 10, 1 - step / steps)
+        for dim, decay in ((2, DECAY), (1, 0)):  # matrices; biases
+            own = [(p.data, p.grad, *moments[p]) for p in moments if p.dim() == dim]
+            adam_step(own, now, decay, decoupled=True)
 
 
 def ranking_loss(
