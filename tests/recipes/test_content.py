@@ -64,6 +64,25 @@ def test_a_new_item_finds_its_people_without_training(kind, tmp_path):
     assert set(themes(model.recommend(["5-77"], k=5))) == {9}
 
 
+def test_a_column_that_the_fit_never_saw_filters_and_changes_no_score(tmp_path):
+    items = table(DESCRIPTIONS["words"])
+    Recommender(**TINY, epochs=1).fit(fans(300), items, out=tmp_path)
+
+    def scores(model):
+        answers = model.recommend(user=5), model.similar_items("5-1")
+        return [answer.to_dict()["items"] for answer in answers]
+
+    before = scores(Recommender.load(tmp_path))
+    shelved = items[["item_id"]].assign(shelf=[f"S{n % 7}" for n in range(len(items))])
+    Recommender.load(tmp_path).update(items=shelved[:-1], out=tmp_path)
+    model = Recommender.load(tmp_path)
+    vectors = model._engine.pipeline.signals["network"].network.catalogue
+    model.update(items=shelved.assign(shelf=shelved.shelf[::-1].to_numpy()))
+    assert scores(model) == before
+    assert model._engine.pipeline.signals["network"].network.catalogue is vectors
+    assert len(model.recommend(user=5, where="shelf = S3")) == 10
+
+
 def test_content_helps_and_shuffled_content_does_no_harm():
     items, log = table(DESCRIPTIONS["words"]), fans(500)
     shuffled = items.assign(title=np.random.default_rng(0).permutation(items.title))

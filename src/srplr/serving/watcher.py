@@ -14,6 +14,8 @@ from pathlib import Path
 
 import numpy as np
 
+import srplr.ingest.updating
+import srplr.recipes.updating  # noqa: F401  so that the first changed item does not wait for these
 from srplr.errors import RequestError
 from srplr.recommender import Recommender
 from srplr.storage import catch_up

@@ -64,6 +64,7 @@ class Content(Signal):
 
     def fit(self, log: Log, training: Training) -> None:
         catalogue, every = log.catalogue, np.arange(len(log.catalogue))
+        self.sources = learned_columns(catalogue)  # a later column's terms would have no weights
         found = terms(catalogue, every, term_bits(len(catalogue)))
         self.weights = TermWeights.of(found)
         self.table = self.weights.weigh(found)  # [items, terms]
@@ -91,9 +92,11 @@ class Content(Signal):
     def read_items(self, catalogue: Catalogue, changed: Array) -> None:
         if not len(changed):
             return
-        rows = self.weights.weigh(terms(catalogue, changed, self.weights.bits))
-        self.table = item_rows.with_rows(self.table, changed, rows)
+        rows = self.weights.weigh(terms(catalogue, changed, self.weights.bits, self.sources))
         vectors = self._vectors(catalogue, changed)
+        if not item_rows.differing(self.table, self.vectors, changed, rows, vectors).any():
+            return  # as when only the stock changes
+        self.table = item_rows.with_rows(self.table, changed, rows)
         self.vectors = item_rows.with_vectors(self.vectors, changed, vectors)
         self.__dict__.pop("postings", None)
         self._relate(changed, rows)
@@ -121,8 +124,11 @@ class Content(Signal):
 
     def state(self) -> dict[str, Array]:
         weights = {f"weights.{k}": np.asarray(getattr(self.weights, k)) for k in _WEIGHTS}
-        widths = {"widths": np.frombuffer(json.dumps(self.widths).encode(), np.uint8)}
-        return super().state() | weights | widths | item_rows.to_arrays("table", self.table)
+        facts = {
+            name: np.frombuffer(json.dumps(getattr(self, name)).encode(), np.uint8)
+            for name in ("widths", "sources")
+        }
+        return super().state() | weights | facts | item_rows.to_arrays("table", self.table)
 
     def restore(self, state: Mapping[str, Array], log: Log) -> None:
         super().restore({k: np.asarray(getattr(self, k)) for k in _SINCE_3} | dict(state), log)
@@ -130,6 +136,9 @@ class Content(Signal):
         self.weights = TermWeights(shared, frequencies, int(n_items), int(bits))
         self.table = item_rows.from_arrays("table", state)
         self.widths = json.loads(state["widths"].tobytes())
+        self.sources = learned_columns(log.catalogue)
+        if "sources" in state:
+            self.sources = json.loads(state["sources"].tobytes())
         if "shares" not in state:
             self._relate(np.arange(len(self.vectors)), self.table)
         self._name_columns()

@@ -41,13 +41,17 @@ class ItemBags:
         vectors = own_vectors(catalogue, widths, every).astype(np.float16)
         return cls(weights, widths, _bags(weights, found), vectors, columns)
 
-    def read(self, catalogue: Catalogue, changed: Array) -> None:
+    def read(self, catalogue: Catalogue, changed: Array) -> bool:
+        """Returns whether any bag or vector is now another."""
         parts = np.array_split(changed, len(changed) // BLOCK + 1)  # most terms are not kept
         found = (terms(catalogue, part, self.weights.bits, self.columns) for part in parts)
         rows = sparse.vstack([_bags(self.weights, own) for own in found], format="csr")
-        self.table = item_rows.with_rows(self.table, changed, rows)
         vectors = own_vectors(catalogue, self.widths, changed)
+        if not item_rows.differing(self.table, self.vectors, changed, rows, vectors).any():
+            return False
+        self.table = item_rows.with_rows(self.table, changed, rows)
         self.vectors = item_rows.with_vectors(self.vectors, changed, vectors)
+        return True
 
     def resize(self, n_items: int) -> None:
         self.table.resize(n_items, self.table.shape[1])

@@ -25,6 +25,19 @@ def with_vectors(table: Array, codes: Array, rows: Array) -> Array:
     return table
 
 
+def differing(
+    table: sparse.csr_array, vectors: Array, codes: Array, rows: sparse.csr_array, own: Array
+) -> Array:
+    """Whether each of these codes is new to the tables, or has other `rows` or `own` vectors."""
+    differs = codes >= table.shape[0]
+    known = np.flatnonzero(~differs)
+    other_terms = np.diff((table[codes[known]] != rows[known]).indptr) > 0
+    differs[known] = other_terms | (vectors[codes[known]] != own[known].astype(vectors.dtype)).any(
+        1
+    )
+    return differs
+
+
 def to_arrays(name: str, table: sparse.csr_array) -> dict[str, Array]:
     return {f"{name}.{part}": np.asarray(getattr(table, part)) for part in _PARTS}
 

@@ -48,8 +48,7 @@ class SRPLRSignal(NetworkSignal):
         return super().fit(log, training)
 
     def read_items(self, catalogue: Catalogue, changed: Array) -> None:
-        if self.bags and len(changed):
-            self.bags.read(catalogue, changed)
+        if self.bags and len(changed) and self.bags.read(catalogue, changed):
             self._resize(len(catalogue))
 
     @cached_property
