@@ -1,5 +1,4 @@
 import numpy as np
-import onnxruntime
 import pandas as pd
 import pytest
 import torch
@@ -11,6 +10,11 @@ from srplr.data.events import Events
 from srplr.data.live import LiveLog
 from srplr.errors import SettingsError
 from srplr.serving.export import export
+
+
+def session_in(folder):
+    runtime = pytest.importorskip("onnxruntime", reason="ONNX Runtime has no build for 3.15")
+    return runtime.InferenceSession(folder / "network.onnx")
 
 
 @pytest.mark.parametrize("name", ["auto", "sasrec-l", "gru4rec"])
@@ -36,7 +40,7 @@ def test_an_export_reproduces_the_network(name, tmp_path):
     if network.context:  # the graph takes no types or times, so it reads the rows for "unknown"
         for table in network.context.parameters():
             table.data[:] = table.data[0].clone()
-    session, rng = onnxruntime.InferenceSession(tmp_path / "network.onnx"), np.random.default_rng(0)
+    session, rng = session_in(tmp_path), np.random.default_rng(0)
     for lengths in map(np.array, ([1], [6], [1, 6, 2, 3, 6, 5, 1])):
         codes = rng.integers(31, size=(len(lengths), 6))
         disliked, real = rng.random(codes.shape) < 0.2, np.arange(6) < lengths[:, None]
@@ -73,9 +77,7 @@ def test_weights_too_large_for_one_file_lie_beside_the_graph(tmp_path, monkeypat
             "network.onnx",
             *beside,
         }
-        scores.append(
-            onnxruntime.InferenceSession(tmp_path / "network.onnx").run(["scores"], inputs)
-        )
+        scores.append(session_in(tmp_path).run(["scores"], inputs))
     np.testing.assert_allclose(*scores, atol=1e-6)
 
 
