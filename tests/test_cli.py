@@ -125,3 +125,10 @@ def test_a_mistake_gets_one_line(cli, events, shop_folder, monkeypatch, words, m
     assert status != 0
     assert len(errors.splitlines()) == 1
     assert message in errors
+
+
+def test_a_command_that_has_loaded_triton_ends_in_silence():
+    pytest.importorskip("triton")
+    code = "import triton; from srplr.cli import main; main(['--version'])"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert done.stderr == ""

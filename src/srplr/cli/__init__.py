@@ -61,11 +61,16 @@ def _root(context: typer.Context, version: bool = typer.Option(False, "--version
         raise typer.Exit
 
 
+def _skip_the_last_collection() -> None:
+    if "triton" not in sys.modules:  # PyTorch's compiler loads it, and it would report leaks
+        gc.freeze()
+
+
 def main(arguments: list[str] | None = None) -> NoReturn:
     """Run a command. A user's mistake becomes one line and a non-zero exit."""
     # Searching PyTorch's many objects for cycles, on import and on exit, takes a third of a second.
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_the_last_collection)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows has no λ and no Japanese
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
