@@ -1,5 +1,5 @@
 # Each target does its own set-up, in .venv, with the tested versions from constraints.txt.
-# The tests need ONNX Runtime, which has no build for Python 3.15; hence .python-version.
+# Some tests need ONNX Runtime, which has no build for Python 3.15; hence .python-version.
 TESTED := python$(shell cat .python-version)
 PYTHON ?= $(if $(shell command -v $(TESTED)),$(TESTED),python3)
 BIN := .venv/bin
