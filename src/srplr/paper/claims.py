@@ -30,7 +30,11 @@ def claims(findings: Findings) -> list[Claim]:
     no_loss = [c for c in findings.contrasts("lambda") if c.cell.value == 0]
     sweeps = findings.contrasts("lambda") + findings.contrasts("negatives")
     masked = findings.contrasts("robustness") + findings.contrasts("removal")
-    authors = [c for c in findings.contrasts("authors") if c.cell.model != c.baseline.model]
+    authors = [  # a mix of their settings and ours says nothing of their claim
+        c
+        for c in findings.contrasts("authors")
+        if c.cell.model != c.baseline.model and c.cell.tag in ("authors", "authors-padded")
+    ]
     return [
         _gain(
             "The logic improves every backbone (Table 2).",
