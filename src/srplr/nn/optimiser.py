@@ -30,7 +30,9 @@ class Optimiser:
         self._groups: dict[float, list[Tensor]] = {}
         for parameter in self._dense:
             self._groups.setdefault(network.weight_decay(parameter), []).append(parameter)
-        self._moments = {p: fresh_moments(p) for p in network.parameters()}
+        self._moments: dict[Tensor, tuple[Tensor, ...]] = {
+            p: fresh_moments(p) for p in network.parameters()
+        }
         self._averages = [p.detach().clone() for p in self._dense] if self._decay else []
         self._steps = 0
 

@@ -170,9 +170,9 @@ def _train(
         ranking_loss(scores, cases, *table.labels[rows].T).backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
         now = rate * min((step + 1) / 10, 1 - step / steps)
+        entries = [(p.data, p.grad, *moments[p]) for p in moments if p.grad is not None]
         for dim, decay in ((2, DECAY), (1, 0)):  # matrices; biases
-            own = [(p.data, p.grad, *moments[p]) for p in moments if p.dim() == dim]
-            adam_step(own, now, decay, decoupled=True)
+            adam_step([e for e in entries if e[0].dim() == dim], now, decay, decoupled=True)
 
 
 def ranking_loss(
