@@ -94,7 +94,7 @@ class Content(Signal):
             return
         rows = self.weights.weigh(terms(catalogue, changed, self.weights.bits, self.sources))
         vectors = self._vectors(catalogue, changed)
-        if not item_rows.differing(self.table, self.vectors, changed, rows, vectors).any():
+        if item_rows.already_hold(self.table, self.vectors, changed, rows, vectors):
             return  # as when only the stock changes
         self.table = item_rows.with_rows(self.table, changed, rows)
         self.vectors = item_rows.with_vectors(self.vectors, changed, vectors)

@@ -47,7 +47,7 @@ class ItemBags:
         found = (terms(catalogue, part, self.weights.bits, self.columns) for part in parts)
         rows = sparse.vstack([_bags(self.weights, own) for own in found], format="csr")
         vectors = own_vectors(catalogue, self.widths, changed)
-        if not item_rows.differing(self.table, self.vectors, changed, rows, vectors).any():
+        if item_rows.already_hold(self.table, self.vectors, changed, rows, vectors):
             return False
         self.table = item_rows.with_rows(self.table, changed, rows)
         self.vectors = item_rows.with_vectors(self.vectors, changed, vectors)

@@ -25,17 +25,15 @@ def with_vectors(table: Array, codes: Array, rows: Array) -> Array:
     return table
 
 
-def differing(
+def already_hold(
     table: sparse.csr_array, vectors: Array, codes: Array, rows: sparse.csr_array, own: Array
-) -> Array:
-    """Whether each of these codes is new to the tables, or has other `rows` or `own` vectors."""
-    differs = codes >= table.shape[0]
-    known = np.flatnonzero(~differs)
-    other_terms = np.diff((table[codes[known]] != rows[known]).indptr) > 0
-    differs[known] = other_terms | (vectors[codes[known]] != own[known].astype(vectors.dtype)).any(
-        1
+) -> bool:
+    """Whether the tables have all these codes, with just these `rows` and `own` vectors."""
+    return (
+        bool((codes < table.shape[0]).all())
+        and not (table[codes] != rows).nnz
+        and np.array_equal(vectors[codes], own.astype(vectors.dtype))
     )
-    return differs
 
 
 def to_arrays(name: str, table: sparse.csr_array) -> dict[str, Array]:
