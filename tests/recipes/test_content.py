@@ -74,10 +74,11 @@ def test_a_column_that_the_fit_never_saw_filters_and_changes_no_score(tmp_path):
 
     before = scores(Recommender.load(tmp_path))
     shelved = items[["item_id"]].assign(shelf=[f"S{n % 7}" for n in range(len(items))])
-    Recommender.load(tmp_path).update(items=shelved[:-1], out=tmp_path)
+    changes = Recommender.load(tmp_path).update(items=shelved[:-1], out=tmp_path)
+    assert changes["notes"][-1].startswith("New columns: shelf. ")
     model = Recommender.load(tmp_path)
     vectors = model._engine.pipeline.signals["network"].network.catalogue
-    model.update(items=shelved.assign(shelf=shelved.shelf[::-1].to_numpy()))
+    assert not model.update(items=shelved.assign(shelf=shelved.shelf[::-1].to_numpy()))["notes"]
     assert scores(model) == before
     assert model._engine.pipeline.signals["network"].network.catalogue is vectors
     assert len(model.recommend(user=5, where="shelf = S3")) == 10

@@ -9,6 +9,7 @@ from srplr.data.catalogue import Catalogue
 from srplr.data.events import Array, Events, offsets_of
 from srplr.data.log import Log
 from srplr.data.splits import cases_in_time, cases_of, target_types
+from srplr.data.terms import learned_columns
 from srplr.pipeline.pipeline import Pipeline
 from srplr.recipes.baselines import counting_pipeline
 from srplr.recipes.book import settings_for
@@ -17,6 +18,7 @@ from srplr.recipes.fitting import fit
 from srplr.recipes.stages import within_cap
 from srplr.recipes.state import State
 from srplr.signals import Training
+from srplr.signals.content import Content
 
 FIRST_STAGE = 100  # after those of a fit
 RECALIBRATION_CASES = 2000
@@ -76,13 +78,21 @@ def read_items(pipeline: Pipeline, catalogue: Catalogue, before: Catalogue) -> N
 
 def item_notes(state: State, before: Log) -> list[str]:
     """What the caller should know of the items that an update has listed."""
-    listed = state.log.catalogue.is_listed() & ~state.pipeline.available(len(state.log.catalogue))
+    catalogue, notes = state.log.catalogue, []
+    listed = catalogue.is_listed() & ~state.pipeline.available(len(catalogue))
     if waiting := np.count_nonzero(listed[len(before.catalogue) :]):
-        return [
+        notes.append(
             f"New items without events: {waiting:,}. This model does not read content, so it "
             "will not recommend them yet. A fit of auto or rules with --items would."
-        ]
-    return []
+        )
+    if isinstance(content := state.pipeline.signals.get(Content.name), Content):
+        met = {*content.sources, *before.catalogue.attributes}
+        if unread := [name for name in learned_columns(catalogue) if name not in met]:
+            notes.append(
+                f"New columns: {', '.join(unread)}. Filters can use them now, and the next fit "
+                "will learn from them."
+            )
+    return notes
 
 
 def forget(state: State, log: Log) -> State:
