@@ -53,6 +53,21 @@ def test_every_target_is_used_once_after_its_own_past(seed, window, size, world)
     assert sorted(met) == sorted(set(range(len(sequences.items))) - set(sequences.offsets))
 
 
+@given(st.integers(0, 999), st.integers(1, 9), st.integers(1, 40))
+def test_without_shared_windows_each_target_has_its_own_whole_window(seed, window, size):
+    sequences = random_sequences(seed=seed, longest=25)
+    settings = paper_settings(max_history=window, batch_size=size, shared_windows=False)
+    batches = list(Epoch(Examples(sequences), settings, [seed]).batches(CPU))
+    met = np.concatenate([batch.events for batch in batches]).tolist()
+    assert sorted(met) == sorted(set(range(len(sequences.items))) - set(sequences.offsets))
+    assert all(len(batch.events) == size for batch in batches[:-1])
+    for batch in batches:
+        assert len(batch.windows) == len(batch.events)
+        for event, context in zip(batch.events, contexts(batch), strict=True):
+            past = sequences.items[sequences.offsets[sequences.owners[event]] : event]
+            assert context == past[-window:].tolist()
+
+
 def test_baskets_are_predicted_from_earlier_times_and_dislikes_are_no_targets():
     sequences = replace(
         Events.from_lists([[0, 1, 2, 3, 4, 5]], 6),

@@ -94,6 +94,15 @@ def test_the_norm_penalty_applies_without_logic_too():
     assert_close(penalised(batch) - plain(batch), 0.1 * plain.table.weight.square().sum().sqrt())
 
 
+def test_the_norm_penalty_covers_casers_users_and_dense_layers():
+    sequences = random_sequences()
+    plain, penalised = (network_for("caser", sequences, norm_penalty=w) for w in (0, 0.1))
+    own, batch = plain.encoder, only_batch(plain, sequences)
+    layers = plain.table, own.users, own.vertical, own.hidden, own.output
+    norms = sum(layer.weight.square().sum().sqrt() for layer in layers)
+    assert_close(penalised(batch) - plain(batch), 0.1 * norms)
+
+
 @pytest.mark.parametrize(("name", "drops"), [("duorec-l", True), ("sasrec-l", False)])
 def test_only_duorec_drops_out_the_logics_input(name, drops):
     sequences = random_sequences()
@@ -209,19 +218,18 @@ def test_dropout_has_the_right_rate_and_mean():
     assert dropped.mean() == pytest.approx(1, abs=0.01)
 
 
-def test_the_authors_padding_takes_all_of_a_dimension_or_none():
+def test_the_authors_padding_is_a_softmax_of_logits_times_the_mask():
     chosen = {"model": "sasrec-l", "attention": False, "max_history": 4, "padded_and": True}
     torch.manual_seed(0)
-    network = new_network(chosen, random_sequences()).eval()
-    head, lists = network.head, [[1, 2], [1, 2, 3, 4]]
-    short, full = network.taste(Events.from_lists(lists, 9).histories()).alpha
-    means = [head.embed(network.table.weight[items]).alpha.mean(0) for items in lists]
-    padding = head.embed(head.padding)
-    logits = head.padding_logits(padding.joined)
-    clear = logits.abs() > 0.002
-    assert 10 < (logits[clear] < 0).sum() < clear.sum() - 10
-    torch.testing.assert_close(short[clear], padding.alpha.where(logits < 0, means[0])[clear])
-    torch.testing.assert_close(full, means[1])
+    network = new_network(chosen | {"clamp_offset": 0.05}, random_sequences()).eval()
+    head, lists = network.head, [[1], [1, 2], [1, 2, 3, 4]]
+    tastes = network.taste(Events.from_lists(lists, 9).histories())
+    for items, alpha in zip(lists, tastes.alpha, strict=True):
+        padding = head.padding.expand(4 - len(items), -1)
+        operands = head.embed(torch.cat([network.table.weight[items], padding]))
+        mask = torch.where(torch.arange(4) < len(items), 0, -10_000)[:, None]
+        weights = (head.padding_logits(operands.joined) * mask * 0.05).softmax(0)
+        assert_close(alpha, (weights * operands.alpha).sum(0))
 
 
 def test_the_fused_means_and_their_gradient_are_those_of_the_formula():

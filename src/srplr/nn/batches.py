@@ -157,13 +157,14 @@ class Epoch:
             events, histories = examples.events, examples.source.before(examples.events)
 
         # Windows of a long history overlap by half, so each target has at least that much context.
-        stride = max(settings.max_history // 2, 1)
+        stride = max(settings.max_history // 2, 1) if settings.shared_windows else 1
         overflow = np.maximum(histories.lengths - settings.max_history, 0)
         self._histories = replace(
             histories, starts=histories.starts - (-overflow // stride) * stride
         )
         self._examples, self._events = examples, events
-        self._bounds = np.append(np.flatnonzero(run_starts(self._histories.starts)), len(events))
+        opens_window = run_starts(self._histories.starts) | (not settings.shared_windows)
+        self._bounds = np.append(np.flatnonzero(opens_window), len(events))
 
         self._order = rng.permutation(len(self._bounds) - 1)
         sizes = np.diff(self._bounds)[self._order][:own]  # of the windows, in targets

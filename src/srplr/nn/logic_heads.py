@@ -14,6 +14,7 @@ from srplr.settings import Settings
 from srplr.settings.parts import ClampSettings, LogicSettings
 
 KL_SCALE = 4.0
+PADDING_FACTOR = -10_000 * 0.05  # the authors' mask, times their τ
 
 
 class LogicHead(nn.Module):
@@ -88,17 +89,20 @@ class MeanHead(LogicHead):
             nn.init.normal_(self.padding_logits.weight, std=0.02)
 
     def with_padding(self, total: Tensor, packed: Packed, cells: Tensor) -> Tensor:
-        """The authors' code multiplies the logits by its mask, which is −10,000 for padding.
+        """The authors' code multiplies the logits by its mask, where it should add the mask.
 
-        In each dimension, padding so gets either all the weight or none.
+        In most dimensions, padding so starts with nearly all the weight or nearly none.
         """
         if self.padding is None:
             return total
         padded = self.width - 1 - packed.positions.flatten().index_select(0, cells)
         return total + padded[:, None] * weighted_terms(
             self.embed(self.padding),
-            lambda beta: (-10_000 * self.padding_logits(beta.joined)).clamp(-30, 30),
+            lambda beta: (PADDING_FACTOR * self.padding_logits(beta.joined)).clamp(-30, 30),
         )
+
+    def norms(self) -> Tensor:
+        return super().norms() + (0 if self.padding is None else self.padding_logits.weight.norm())
 
     def embed(self, rows: Tensor) -> Beta:
         return Beta.clamped(self.transfer(rows) + self.offset)

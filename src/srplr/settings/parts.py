@@ -64,6 +64,9 @@ class TrainingSettings:
         "ndcg@10", "The validation metric that picks the best epoch."
     )
     batch_size: int = setting(2048, "Targets in a step, over all processes.", ge=1, le=2**20)
+    shared_windows: bool = setting(
+        True, "Train a user's targets in one step. Off: shuffle single targets, which is slower."
+    )
     learning_rate: float = setting(0.002, "Adam's rate.", gt=0)
     negatives: int = setting(0, "Sampled negatives in the softmax. 0: all items.", ge=0)
     average: float = setting(0.99, "Decay of the running average of weights. 0: none.", ge=0, lt=1)
@@ -99,7 +102,9 @@ class SRPLRSettings:
     )
     cosine: float = setting(0.0, "Score by cosine times this. 0: by dot product.", ge=0)
     unseen_negatives: bool = setting(False, "Never sample a history's own items as its negatives.")
-    norm_penalty: float = setting(0.0, "Weight of the norms of M and the logic's layers.", ge=0)
+    norm_penalty: float = setting(
+        0.0, "Weight of the norms of M, the logic's layers and most of Caser's.", ge=0
+    )
     event_context: bool = setting(False, "Give the encoder each event's type and time gap.")
     exposure: bool = setting(False, "Add each item's popularity at the time to its logit.")
     network_content: Literal["none", "features", "both"] = setting(
