@@ -94,15 +94,6 @@ def test_the_norm_penalty_applies_without_logic_too():
     assert_close(penalised(batch) - plain(batch), 0.1 * plain.table.weight.square().sum().sqrt())
 
 
-def test_the_norm_penalty_covers_casers_users_and_dense_layers():
-    sequences = random_sequences()
-    plain, penalised = (network_for("caser", sequences, norm_penalty=w) for w in (0, 0.1))
-    own, batch = plain.encoder, only_batch(plain, sequences)
-    layers = plain.table, own.users, own.vertical, own.hidden, own.output
-    norms = sum(layer.weight.square().sum().sqrt() for layer in layers)
-    assert_close(penalised(batch) - plain(batch), 0.1 * norms)
-
-
 @pytest.mark.parametrize(("name", "drops"), [("duorec-l", True), ("sasrec-l", False)])
 def test_only_duorec_drops_out_the_logics_input(name, drops):
     sequences = random_sequences()

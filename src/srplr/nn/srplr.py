@@ -87,8 +87,7 @@ class SRPLR(Network):
             logic_loss = (nn.functional.softplus(near - far) * allowed[:, 1]).mean()
             loss = loss + settings.logic_weight * logic_loss
         if settings.norm_penalty:
-            parts = (part.norms() for part in (self.head, self.encoder) if part)
-            norms = sum(parts, self.all_rows().norm())
+            norms = self.all_rows().norm() + (self.head.norms() if self.head else 0)
             loss = loss + settings.norm_penalty * norms
         if self.encoder:
             loss = loss + self.encoder.loss(batch, self._features_of)

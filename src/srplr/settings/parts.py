@@ -102,9 +102,7 @@ class SRPLRSettings:
     )
     cosine: float = setting(0.0, "Score by cosine times this. 0: by dot product.", ge=0)
     unseen_negatives: bool = setting(False, "Never sample a history's own items as its negatives.")
-    norm_penalty: float = setting(
-        0.0, "Weight of the norms of M, the logic's layers and most of Caser's.", ge=0
-    )
+    norm_penalty: float = setting(0.0, "Weight of the norms of M and the logic's layers.", ge=0)
     event_context: bool = setting(False, "Give the encoder each event's type and time gap.")
     exposure: bool = setting(False, "Add each item's popularity at the time to its logit.")
     network_content: Literal["none", "features", "both"] = setting(

@@ -33,10 +33,6 @@ class Encoder(nn.Module):
     def initialise_items(self, table: Tensor) -> None:
         nn.init.normal_(table, std=0.02)
 
-    def norms(self) -> Tensor | float:
-        """The summed norms of those of its weights that `norm_penalty` covers."""
-        return 0.0
-
     def penalty(self, table: Callable[[], Tensor]) -> Tensor | float:
         """A term on the weights, to add to the loss. `table` looks up every item's row."""
         return 0.0

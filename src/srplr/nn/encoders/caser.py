@@ -44,13 +44,16 @@ class Caser(Encoder):
     def initialise_items(self, table: Tensor) -> None:
         nn.init.normal_(table, std=1 / table.shape[1])
 
-    def norms(self) -> Tensor:
-        layers = self.users, self.vertical, self.hidden, self.output
-        return torch.stack([layer.weight.norm() for layer in layers]).sum()
-
     def penalty(self, table: Callable[[], Tensor]) -> Tensor:
+        weights = (
+            table(),
+            self.users.weight,
+            self.vertical.weight,
+            self.hidden.weight,
+            self.output.weight,
+        )
         kernels = self.horizontal.flatten(1).norm(dim=1).sum()
-        return PENALTY * (table().norm() + self.norms() + kernels)
+        return PENALTY * (torch.stack([weight.norm() for weight in weights]).sum() + kernels)
 
     def forward(self, x: Tensor, packed: Packed) -> Tensor:
         by_age = self.vertical.weight[:, packed.ages.clamp(min=0)] * packed.mask[:, None]
