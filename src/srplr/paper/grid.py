@@ -81,6 +81,8 @@ def _controls(dataset: str) -> Iterator[Cell]:
     ):
         backbone = Cell(dataset, model.removesuffix("-l"))
         yield Cell(dataset, model, {setting: value}, f"{words} = {value:g}", value, backbone)
+    if dataset == "yelp":  # where a flat stretch of validation stops NCR-I early
+        yield Cell(dataset, "ncr", {"patience": 10}, "all 50 epochs", 10, Cell(dataset, "ncr"))
 
 
 def _pair(dataset: str, model: str, changes: dict[str, Any], words: str) -> tuple[Cell, Cell]:

@@ -13,7 +13,7 @@ ABOUT = {
     "table2": "Each backbone with the logic is compared with the same backbone without it.",
     "controls": "These are not in the paper. The logic doubles the width of the score, so plain "
     "SASRec gets that width too. Dropout on the logic's input is ours: duorec-l has it by default, "
-    "and sasrec-l does not.",
+    "and sasrec-l does not. Early stopping is ours too: the paper runs all 50 epochs.",
     "authors": "Their code has a penalty on the norms of the weights, which the paper omits. "
     "All their settings together add their rate, batches of 3,072, all 50 epochs, selection on "
     "Hit@10 and no running average; and for the logic their clamp, initial weights, k, and equal "
