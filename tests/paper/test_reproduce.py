@@ -69,6 +69,12 @@ def test_the_report_draws_only_what_was_run(plant, tmp_path):
     assert "Figure 2: ablations, on Toys: all of it." in folded
 
 
+@pytest.mark.parametrize(("theirs", "said"), [(0.09, True), (0.08, False)])
+def test_the_summary_names_a_gap_that_the_authors_settings_close(plant, theirs, said):
+    findings = plant({"sasrec-l": 0.04, "sasrec.authors": 0.1, "sasrec-l.authors": theirs})
+    assert summary(findings).endswith("authors' code reach it for sasrec-l on Toys.") == said
+
+
 def test_without_records_the_report_says_so(cli, tmp_path):
     status, out, _ = cli("reproduce", "--report-only", "--out", tmp_path)
     page = (tmp_path / "report.html").read_text("utf-8")

@@ -1,8 +1,9 @@
 """What the paper claims, and whether the records bear it out."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 from srplr.evaluation.wording import counted, listed
 from srplr.paper.findings import Contrast, Findings
@@ -83,21 +84,33 @@ def summary(findings: Findings) -> str:
 
 def _matches(findings: Findings) -> str:
     every = [cell for dataset in DATASETS for cell in cells("table2", dataset)]
-    shares = {
-        f"{cell.model} on {cell.dataset.title()}": min(
-            (findings.mean(cell, metric) or 0) / (published(cell, metric) or 1)
-            for metric in ("hit@10", "ndcg@10")
-        )
-        for cell in every
-        if findings.runs[cell.name]
-    }
+    shares = dict(_shares(findings, "table2"))
     text = f"Of the {len(every)} cells of its Table 2, we have run {len(shares) or 'none'}"
     if not shares:
         return f"{text}."
-    short = [f"{name} ({math.floor(100 * s)}%)" for name, s in shares.items() if s < 1 - MARGIN]
+    short = {name: share for name, share in shares.items() if share < 1 - MARGIN}
     reached = len(shares) - len(short)
     text += f" and reach {1 - MARGIN:.0%} of its Hit@10 and NDCG@10 in {reached or 'none'}."
-    return text + (f" Short of that: {listed(short)}." if short else "")
+    if short:
+        named = (f"{name} ({math.floor(100 * share)}%)" for name, share in short.items())
+        text += f" Short of that: {listed(named)}."
+    theirs = {name for name, s in _shares(findings, "authors", "singly") if s >= 1 - MARGIN}
+    if mended := [name for name in short if name in theirs]:
+        text += f" Settings from the authors' code reach it for {listed(mended)}."
+    return text
+
+
+def _shares(findings: Findings, *parts: str) -> Iterator[tuple[str, float]]:
+    """Of the paper's Hit@10 or its NDCG@10, whichever share is less, for each cell with both."""
+    for dataset, part in product(DATASETS, parts):
+        for cell in findings.done(part, dataset):
+            shares = [
+                (findings.mean(cell, metric) or 0) / theirs
+                for metric in ("hit@10", "ndcg@10")
+                if (theirs := published(cell, metric))
+            ]
+            if shares:
+                yield f"{cell.model} on {dataset.title()}", min(shares)
 
 
 def _gain(
