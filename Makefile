@@ -17,7 +17,7 @@ test: .venv/.dev
 	$(BIN)/pytest -q -rfEs --numprocesses 2 --dist loadfile
 
 # After upgrading packages in .venv and passing the tests, record the new versions.
-# PyTorch pins its own CUDA libraries. httpcore2 2.19.0 fails on a very long HF_HUB_ETAG_TIMEOUT.
+# PyTorch pins its own CUDA libraries. httpcore2 2.19 fails on a very long HF_HUB_ETAG_TIMEOUT.
 constraints:
 	$(BIN)/python -m pip list --format freeze --exclude srplr --exclude pip \
 		| sed -E 's/\+cpu$$//; /^(nvidia-|cuda-|triton)/d' > constraints.txt
