@@ -1,7 +1,7 @@
 """The paper's experiments as lists of runs, each with the run that it is compared with."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -20,6 +20,13 @@ PENALTIES = {"sports": 0.01, "yelp": 0.005}
 RATES, NOT_OPERANDS = {"toys": 0.005, "sports": 0.001, "yelp": 0.002}, {"toys": 1}
 THEIR_TRAINING = {"batch_size": 3072, "select_on": "hit@10", "patience": 50, "average": 0.0}
 THEIR_LOGIC = {"clamp_offset": 0.05, "transfer_init": "normal", "attention": False}
+# As DuoRec's own code trains it, which contrasts every target.
+DUOREC_TRAINING = {
+    "batch_size": 256,
+    "learning_rate": 0.001,
+    "shared_windows": False,
+    "patience": 10,
+}
 
 
 @dataclass(frozen=True)
@@ -81,6 +88,11 @@ def _controls(dataset: str) -> Iterator[Cell]:
     ):
         backbone = Cell(dataset, model.removesuffix("-l"))
         yield Cell(dataset, model, {setting: value}, f"{words} = {value:g}", value, backbone)
+    if dataset == "sports":  # where DuoRec falls short
+        usual = Cell(dataset, "duorec")
+        own = Cell(dataset, "duorec", DUOREC_TRAINING, "its own training", None, usual, "own")
+        yield from (own, replace(own, model="duorec-l", baseline=own))
+        yield Cell(dataset, "duorec", {"shared_windows": False}, "single targets", None, usual)
     if dataset == "yelp":  # where a flat stretch of validation stops NCR-I early
         yield Cell(dataset, "ncr", {"patience": 10}, "all 50 epochs", 10, Cell(dataset, "ncr"))
 
@@ -105,6 +117,12 @@ def _authors(dataset: str) -> Iterator[Cell]:
         ("authors-training", {}, ", with our logic"),
     ):
         yield Cell(dataset, "sasrec-l", changes | own, words + further, baseline=plain, tag=tag)
+    if dataset == "toys":  # their model's configuration gives SASRec another rate and k there
+        changes = changes | {"learning_rate": 0.002, "shared_windows": False}
+        words, tag = "the authors' configuration, single targets", "authors-config"
+        plain = Cell(dataset, "sasrec", changes, words, baseline=usual, tag=tag)
+        logic = THEIR_LOGIC | {"padded_and": True}
+        yield from (plain, Cell(dataset, "sasrec-l", changes | logic, words, None, plain, tag))
 
 
 def _singly(dataset: str) -> Iterator[Cell]:
@@ -117,6 +135,7 @@ def _singly(dataset: str) -> Iterator[Cell]:
         ({"batch_size": 3072}, "batch = 3,072"),
         ({"select_on": "hit@10", "patience": 50}, "the best Hit@10 of 50 epochs"),
         ({"average": 0.0}, "no running average"),
+        ({"shared_windows": False}, "single targets"),
     ):
         yield from _pair(dataset, "sasrec", changes, words)
 
