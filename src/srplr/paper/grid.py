@@ -1,7 +1,7 @@
 """The paper's experiments as lists of runs, each with the run that it is compared with."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -21,12 +21,7 @@ RATES, NOT_OPERANDS = {"toys": 0.005, "sports": 0.001, "yelp": 0.002}, {"toys": 
 THEIR_TRAINING = {"batch_size": 3072, "select_on": "hit@10", "patience": 50, "average": 0.0}
 THEIR_LOGIC = {"clamp_offset": 0.05, "transfer_init": "normal", "attention": False}
 # As DuoRec's own code trains it, which contrasts every target.
-DUOREC_TRAINING = {
-    "batch_size": 256,
-    "learning_rate": 0.001,
-    "shared_windows": False,
-    "patience": 10,
-}
+DUOREC_TRAINING = {"batch_size": 256, "learning_rate": 0.001, "shared_windows": False}
 
 
 @dataclass(frozen=True)
@@ -89,9 +84,9 @@ def _controls(dataset: str) -> Iterator[Cell]:
         backbone = Cell(dataset, model.removesuffix("-l"))
         yield Cell(dataset, model, {setting: value}, f"{words} = {value:g}", value, backbone)
     if dataset == "sports":  # where DuoRec falls short
-        usual = Cell(dataset, "duorec")
-        own = Cell(dataset, "duorec", DUOREC_TRAINING, "its own training", None, usual, "own")
-        yield from (own, replace(own, model="duorec-l", baseline=own))
+        usual, words = Cell(dataset, "duorec"), "DuoRec's own training"
+        own = Cell(dataset, "duorec", DUOREC_TRAINING | {"patience": 10}, words, None, usual, "own")
+        yield from (own, Cell(dataset, "duorec-l", DUOREC_TRAINING, words, None, own, "own"))
         yield Cell(dataset, "duorec", {"shared_windows": False}, "single targets", None, usual)
     if dataset == "yelp":  # where a flat stretch of validation stops NCR-I early
         yield Cell(dataset, "ncr", {"patience": 10}, "all 50 epochs", 10, Cell(dataset, "ncr"))
