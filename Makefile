@@ -3,23 +3,28 @@
 TESTED := python$(shell cat .python-version)
 PYTHON ?= $(if $(shell command -v $(TESTED)),$(TESTED),python3)
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable
+PIP := $(BIN)/python -m pip
+INSTALL := $(PIP) install --quiet --no-compile --constraint constraints.txt --editable
 
-.PHONY: demo test constraints
+.PHONY: demo test lint pytest constraints
 
 demo: .venv/.runtime
 	$(BIN)/srplr demo
 
-test: .venv/.dev
+test: lint pytest
+
+lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+pytest: .venv/.dev
 	$(BIN)/pytest -q -rfEs --numprocesses 2 --dist loadfile
 
 # After upgrading packages in .venv and passing the tests, record the new versions.
 # PyTorch pins its own CUDA libraries. httpcore2 2.19 fails on a very long HF_HUB_ETAG_TIMEOUT.
 constraints:
-	$(BIN)/python -m pip list --format freeze --exclude srplr --exclude pip \
+	$(PIP) list --format freeze --exclude srplr --exclude pip --exclude uv \
 		| sed -E 's/\+cpu$$//; /^(nvidia-|cuda-|triton)/d' > constraints.txt
 
 $(BIN)/python:

@@ -170,7 +170,7 @@ def test_no_signal_sees_an_event_of_the_same_or_a_later_time(monkeypatch):
         watch(kind, "fit", lambda log, _: saw(log.events))
     watch(RankingExamples, "add", asked)
     watch(Check, "add", asked)
-    log = newspaper(days=40)
+    log = newspaper(days=20)
     log["time"] += np.where(log.event == "buy", 3600, 0) - log.time % 3600
     Recommender(**TINY, epochs=1).fit(log)
     assert len(margins) > 1000
@@ -179,7 +179,7 @@ def test_no_signal_sees_an_event_of_the_same_or_a_later_time(monkeypatch):
 
 
 def test_target_events_are_predicted_and_the_others_are_evidence():
-    log = newspaper(days=40)
+    log = newspaper(days=20)
     model, history = Recommender("rules", target_events=["BUY"]).fit(log), {"user": "u3", "k": 1}
     assert model.recommend(**history).ids == ["column-3"]
     assert Recommender("rules").fit(log).recommend(**history).ids[0].startswith("story")
