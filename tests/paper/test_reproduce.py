@@ -75,6 +75,14 @@ def test_the_summary_names_a_gap_that_the_authors_settings_close(plant, theirs, 
     assert summary(findings).endswith("authors' code reach it for sasrec-l on Toys.") == said
 
 
+@pytest.mark.parametrize(
+    ("plain", "tag", "verdict"),
+    [("authors-config", "authors-config", HOLDS), ("authors", "authors-training", NOT_RUN)],
+)
+def test_only_the_authors_own_settings_bear_on_their_claim(plant, plain, tag, verdict):
+    assert claims(plant({f"sasrec.{plain}": 0.1, f"sasrec-l.{tag}": 0.12}))[0].verdict == verdict
+
+
 def test_without_records_the_report_says_so(cli, tmp_path):
     status, out, _ = cli("reproduce", "--report-only", "--out", tmp_path)
     page = (tmp_path / "report.html").read_text("utf-8")

@@ -34,7 +34,8 @@ def claims(findings: Findings) -> list[Claim]:
     authors = [  # a mix of their settings and ours says nothing of their claim
         c
         for c in findings.contrasts("authors")
-        if c.cell.model != c.baseline.model and c.cell.tag in ("authors", "authors-padded")
+        if c.cell.model != c.baseline.model
+        and c.cell.tag in ("authors", "authors-padded", "authors-config")
     ]
     return [
         _gain(

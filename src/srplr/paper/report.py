@@ -13,11 +13,14 @@ ABOUT = {
     "table2": "Each backbone with the logic is compared with the same backbone without it.",
     "controls": "These are not in the paper. The logic doubles the width of the score, so plain "
     "SASRec gets that width too. Dropout on the logic's input is ours: duorec-l has it by default, "
-    "and sasrec-l does not. Early stopping is ours too: the paper runs all 50 epochs.",
+    "and sasrec-l does not. Early stopping is ours too: the paper runs all 50 epochs. "
+    "DuoRec's own training is batches of 256 single targets at a rate of 0.001.",
     "authors": "Their code has a penalty on the norms of the weights, which the paper omits. "
     "All their settings together add their rate, batches of 3,072, all 50 epochs, selection on "
     "Hit@10 and no running average; and for the logic their clamp, initial weights, k, and equal "
-    "weights in AND. Their AND also gives weight to padding, which ours does not have.",
+    "weights in AND. Their AND also gives weight to padding, which ours does not have. "
+    "For SASRec on Toys their script has a rate of 0.005 and k = 1, and their configuration 0.002 "
+    "and 3. The latter is run with their padding, and with single targets as in RecBole.",
     "singly": "The plain backbone is compared with its usual self, and the one with logic with the "
     "plain one under the same setting.",
     "ablation": "The paper's figures are read off its chart, which shows Hit@10.",
